@@ -1,0 +1,1 @@
+"""Blocking, thread-safe wrappers around the models. They know nothing of Trio."""

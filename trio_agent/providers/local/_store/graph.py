@@ -1,0 +1,75 @@
+"""A small builder of ONNX graphs whose matrices are stored as 8-bit integers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+Floats = NDArray[np.float32]
+FLOAT, INT32, INT64 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
+_CONTRIB_OPS = {"Gelu", "GroupQueryAttention", "MatMulNBits", "MultiHeadAttention"}
+_BLOCK = 64
+
+
+class GraphBuilder:
+    """Collects nodes and weights. Each method returns the name of the value that it makes."""
+
+    def __init__(self) -> None:
+        self._model = helper.make_model(
+            helper.make_graph([], "model", [], []),
+            opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)],
+            ir_version=9,
+        )
+        self._graph = self._model.graph
+
+    def input(self, name: str, element: int, shape: Sequence[int | str]) -> str:
+        self._graph.input.append(helper.make_tensor_value_info(name, element, shape))
+        return name
+
+    def constant(self, array: NDArray[Any]) -> str:
+        name = f"weight{len(self._graph.initializer)}"
+        self._graph.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+    def integers(self, *values: int) -> str:
+        return self.constant(np.array(values, np.int64))
+
+    def op(self, kind: str, *inputs: str, outputs: Sequence[str] = (), **attributes: Any) -> str:
+        names = list(outputs) or [f"value{len(self._graph.node)}"]
+        domain = "com.microsoft" if kind in _CONTRIB_OPS else ""
+        self._graph.node.append(helper.make_node(kind, inputs, names, domain=domain, **attributes))
+        return names[0]
+
+    def embed(self, table: Floats, indices: str) -> str:
+        rows = self.op("Gather", self.constant(table.astype(np.float16)), indices)
+        return self.op("Cast", rows, to=FLOAT)
+
+    def linear(self, value: str, weight: Floats, bias: Floats | None = None) -> str:
+        """``value @ weight.T + bias`` in 8 bits.
+
+        Both sides get a scale for each block of 64 numbers. One scale for all of ``value`` would
+        let a few huge activations, which these models have, round the others away.
+        """
+        rows, columns = weight.shape
+        blocks = np.pad(weight, ((0, 0), (0, -columns % _BLOCK))).reshape(rows, -1, _BLOCK)
+        scales = np.maximum(np.abs(blocks).max(axis=2, keepdims=True), 1e-12) / 127
+        levels = (np.rint(blocks / scales) + 128).astype(np.uint8)
+        product = self.op(
+            "MatMulNBits",
+            value,
+            self.constant(levels),
+            self.constant(scales.astype(np.float32).ravel()),
+            K=columns,
+            N=rows,
+            bits=8,
+            block_size=_BLOCK,
+            accuracy_level=4,
+        )
+        return product if bias is None else self.op("Add", product, self.constant(bias))
+
+    def save(self, path: Path, outputs: Sequence[str]) -> None:
+        self._graph.output.extend(helper.make_tensor_value_info(n, FLOAT, None) for n in outputs)
+        path.write_bytes(self._model.SerializeToString())
