@@ -1,0 +1,1 @@
+"""The engine: actors that talk through channels, around pure state machines."""

@@ -1,0 +1,107 @@
+"""Audio, and what the VAD says about it. Times are seconds on the session's clock."""
+
+from typing import TypeAlias
+
+import numpy as np
+from attrs import field, frozen
+from numpy.typing import NDArray
+
+LISTENING_RATE = 16000
+"""The rate of all audio that reaches a VAD, an STT, a turn model or an overlap detector."""
+
+Samples: TypeAlias = NDArray[np.int16]
+
+
+@frozen(eq=False)
+class AudioFrame:
+    """Mono 16-bit audio. Frames are shared without copies, so never write to `samples`."""
+
+    samples: Samples = field(repr=False)
+    sample_rate: int
+    start: float = 0.0
+
+    @property
+    def duration(self) -> float:
+        return len(self.samples) / self.sample_rate
+
+    @property
+    def end(self) -> float:
+        return self.start + len(self.samples) / self.sample_rate
+
+    @classmethod
+    def from_floats(
+        cls, samples: NDArray[np.floating], sample_rate: int, start: float = 0.0
+    ) -> "AudioFrame":
+        """Make a frame from samples between -1 and 1. Louder ones are clipped."""
+        return cls(np.clip(samples * 32768.0, -32768, 32767).astype(np.int16), sample_rate, start)
+
+    def to_floats(self) -> NDArray[np.float32]:
+        return np.multiply(self.samples, 1 / 32768, dtype=np.float32)
+
+
+@frozen
+class SpeechStarted:
+    start: float
+
+
+@frozen
+class SpeechPaused:
+    """The sound stopped at `end`, but not yet for long enough to call it over."""
+
+    end: float
+
+
+@frozen
+class SpeechContinued:
+    """The sound came back after a `SpeechPaused`."""
+
+    start: float
+
+
+@frozen
+class SpeechEnded:
+    start: float
+    end: float
+
+
+VADEvent: TypeAlias = SpeechStarted | SpeechPaused | SpeechContinued | SpeechEnded
+
+
+@frozen
+class Flush:
+    """Close what is open now.
+
+    In a reply's text it ends a segment. An STT gives its final transcript for the audio so far.
+    A VAD ends any open speech and forgets its state.
+    """
+
+
+@frozen
+class InputEnabled:
+    """The session turned deaf, or hears again. No audio arrives in between."""
+
+    enabled: bool
+
+
+@frozen
+class Heard:
+    """For recorders: the caller's audio, at the transport's own rate."""
+
+    frame: AudioFrame
+
+
+@frozen
+class Played:
+    """For recorders: the agent's audio, which the listener gets from `frame.start` on."""
+
+    frame: AudioFrame
+
+
+@frozen
+class Retracted:
+    """For recorders: the agent's audio from `since` on was taken back before it played."""
+
+    since: float
+
+
+TapeEntry: TypeAlias = Heard | Played | Retracted
