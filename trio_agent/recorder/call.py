@@ -1,0 +1,110 @@
+"""The task that records one call."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from trio_agent.actors.channels import drain
+from trio_agent.actors.clock import real_time
+from trio_agent.actors.messages.audio import Heard, Played, TapeEntry
+from trio_agent.actors.messages.events import Closed, Event
+from trio_agent.actors.runtime import CallContext
+
+from .files import JsonLinesFile
+from .track import Track
+from .wav import RATE, StereoWavFile
+
+_INTERVAL = 0.5
+_SETTLING_TIME = 0.45
+"""Audio is written once it is this old, because the caller's side arrives after it was spoken."""
+_LONGEST_BLOCK = 10 * RATE
+
+
+async def record_call(
+    folder: Path,
+    tape: trio.MemoryReceiveChannel[TapeEntry],
+    events: trio.MemoryReceiveChannel[Event],
+    call: CallContext,
+    report: Callable[[str], None],
+) -> None:
+    """Write `call.wav` and `events.jsonl` until both channels have ended.
+
+    The channels are emptied twice a second, so they must hold that much. The first fault of the
+    disk goes to `report`. Cancelling still writes what the channels hold, and closes the files.
+    """
+    files = _CallFiles(folder)
+    reported = False
+
+    async def save(*, last: bool) -> None:
+        nonlocal reported
+        batch = drain(tape), drain(events), call.now()
+        with trio.CancelScope(shield=True), real_time():
+            await trio.to_thread.run_sync(files.finish if last else files.write, *batch)
+        if files.fault and not reported:
+            reported = True
+            report(files.fault)
+
+    try:
+        while not (_has_no_sender(tape) and _has_no_sender(events)):
+            await save(last=False)
+            await call.runtime.ticker.sleep_until(trio.current_time() + _INTERVAL)
+    finally:
+        await save(last=True)
+
+
+def _has_no_sender(channel: trio.MemoryReceiveChannel[Any]) -> bool:
+    return not channel.statistics().open_send_channels
+
+
+class _CallFiles:
+    """The blocking half of the recorder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._audio = StereoWavFile(folder / "call.wav")
+        self._events = JsonLinesFile(folder / "events.jsonl")
+        self._caller = Track(RATE)
+        self._agent = Track(RATE)
+        self._written = 0
+        self._closed_at: float | None = None
+
+    @property
+    def fault(self) -> str | None:
+        return self._audio.fault or self._events.fault
+
+    def write(self, tape: list[TapeEntry], events: list[Event], now: float) -> None:
+        self._take(tape, events)
+        self._write_audio(now - _SETTLING_TIME)
+
+    def finish(self, tape: list[TapeEntry], events: list[Event], now: float) -> None:
+        try:
+            self._take(tape, events)
+            self._write_audio(now)
+        finally:
+            self._audio.close()
+            self._events.close()
+
+    def _take(self, tape: list[TapeEntry], events: list[Event]) -> None:
+        self._events.write(event.to_dict() for event in events)
+        for event in events:
+            if isinstance(event, Closed):
+                self._closed_at = event.t
+        for entry in tape:
+            if isinstance(entry, Heard):
+                self._caller.add(entry.frame)
+            elif isinstance(entry, Played):
+                self._agent.add(entry.frame)
+            else:
+                self._agent.retract(entry.since)
+
+    def _write_audio(self, until: float) -> None:
+        if self._closed_at is not None:
+            until = min(until, self._closed_at)
+        goal = max(round(until * RATE), self._written)
+        while True:
+            start, end = self._written, min(goal, self._written + _LONGEST_BLOCK)
+            self._audio.write(self._caller.read(start, end), self._agent.read(start, end))
+            self._written = end
+            if end == goal:
+                return
