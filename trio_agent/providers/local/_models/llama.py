@@ -1,22 +1,28 @@
 """A Llama-style chat model that remembers the start of recent prompts."""
 
 import json
+import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Tokenizer
+
+from trio_agent.actors.messages.chat import Usage
 
 from .onnx import Floats, Network, Stop
+from .tokens import Tokenizer
 
 Chat = Sequence[tuple[str, str]]
 """Pairs of role and text."""
 
 _PROMPT_STEP = 32
 _MOST_IDLE_CACHES = 4
+_CHEAP_TO_READ_AGAIN = 96
+_WIND_UP = 0.6
+"""Past this share of its tokens, a reply ends with its sentence rather than be cut off."""
 _CANDIDATES = 40
 _REPEAT_PENALTY = 1.1
 
@@ -66,17 +72,16 @@ class Llama:
         self._settings = json.loads((folder / "tokenizer_config.json").read_text("utf-8"))
         templates = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
         self._template = templates.from_string(self._settings["chat_template"])
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
-        added = self._tokenizer.added_tokens
-        self._markers = {index: token.content for index, token in added.items() if token.special}
+        self._tokenizer = Tokenizer(folder)
         self._network = Network(folder / "model.onnx", threads)
         self._context = min(context, int(config["max_position_embeddings"]))
         self._idle: list[_Cache] = []
-        self._lock = threading.Lock()
+        # Re-entrant, since the garbage collector can close an abandoned reply at any point.
+        self._lock = threading.RLock()
 
     def generate(
         self, chat: Chat, *, max_tokens: int, temperature: float = 0, stop: Stop | None = None
-    ) -> Iterator[str]:
+    ) -> Generator[str, None, Usage]:
         """Yields after every step of the model, with "" when the step gave no text.
 
         So the caller sets the pace, and can let other work go first. Close the iterator when done.
@@ -84,19 +89,24 @@ class Llama:
         stop = stop or Stop()
         max_tokens = min(max_tokens, self._context // 2)
         prompt = self._fit(chat, self._context - max_tokens)
-        text, random = self._tokenizer.decode_stream(), np.random.default_rng()
+        text, random = "", np.random.default_rng()
         with self._borrow(prompt) as cache:
             while len(prompt) - len(cache.tokens) > _PROMPT_STEP:
                 cache.extend(prompt[len(cache.tokens) :][:_PROMPT_STEP], stop)
                 yield ""
             unread = prompt[len(cache.tokens) :]
-            for _ in range(max_tokens):
-                scores = cache.extend(unread, stop)
-                token = _choose(scores, cache.tokens[len(prompt) :], temperature, random)
-                if token in self._markers:
-                    return
-                yield text.step(token) or ""
+            said: list[int] = []
+            while len(said) < max_tokens:
+                token = _choose(cache.extend(unread, stop), said, temperature, random)
+                if token in self._tokenizer.markers:
+                    break
+                said.append(token)
+                earlier, text = text, self._tokenizer.decode(said)
+                if len(said) > max_tokens * _WIND_UP and _ends_sentence(earlier, text):
+                    break
+                yield text[len(earlier) :]
                 unread = [token]
+        return Usage(len(prompt), len(said))
 
     def _fit(self, chat: Chat, room: int) -> list[int]:
         """Forgets the oldest exchanges, eight messages at a time so that the cache stays useful."""
@@ -115,11 +125,11 @@ class Llama:
             bos_token=self._settings.get("bos_token") or "",
             eos_token=self._settings.get("eos_token") or "",
         )
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        return self._tokenizer.encode(text)
 
     def _plain(self, text: str) -> str:
         """Keeps a user's text from passing as the markers between messages."""
-        for marker in self._markers.values():
+        for marker in self._tokenizer.markers.values():
             text = text.replace(marker, f"{marker[0]} {marker[1:]}")
         return text
 
@@ -138,11 +148,19 @@ class Llama:
             return _Cache(self._network, self._context)
         closest = max(reversed(self._idle), key=lambda cache: cache.shared_length(prefix))
         shared = closest.shared_length(prefix)
+        if len(closest.tokens) - shared <= _CHEAP_TO_READ_AGAIN:
+            self._idle.remove(closest)
+            del closest.tokens[shared:]
+            return closest
         # Copying takes milliseconds, and leaves the original for the session that it may be from.
         full = len(self._idle) == _MOST_IDLE_CACHES
         cache = self._idle.pop(0) if full else _Cache(self._network, self._context)
         cache.copy_start(closest, shared)
         return cache
+
+
+def _ends_sentence(earlier: str, text: str) -> bool:
+    return bool(re.search(r"\D[.!?]$", earlier)) and text[len(earlier) :][:1].isspace()
 
 
 def _choose(

@@ -1,15 +1,12 @@
 """Silero: how likely it is that 32 ms of audio hold speech."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from .mel import SAMPLE_RATE
 from .onnx import Floats, Network
-
-FRAME = 512
-CONTEXT = 64
-"""Samples from before each frame. Without them the model silently hears nothing."""
 
 
 class Silero:
@@ -19,13 +16,11 @@ class Silero:
         # The work is too small to gain from being split.
         self._network = Network(folder / "model.onnx", threads=1)
         self._rate = np.array(SAMPLE_RATE, np.int64)
+        self._fresh = np.zeros((2, 128), np.float32)
 
-    @staticmethod
-    def new_state() -> Floats:
-        return np.zeros((2, 128), np.float32)
-
-    def __call__(self, frames: Floats, states: Floats) -> tuple[Floats, Floats]:
-        """From (streams, CONTEXT + FRAME) and (streams, 2, 128) to probabilities and new states."""
-        inputs = {"input": frames, "state": states.transpose(1, 0, 2), "sr": self._rate}
-        probabilities, states = self._network.session.run(None, inputs)
-        return probabilities[:, 0], states.transpose(1, 0, 2)
+    def __call__(self, frames: Floats, states: Sequence[Floats | None]) -> tuple[Floats, Floats]:
+        """From a row of 64 + 512 samples and a state for each stream, to scores and new states."""
+        state = np.stack([self._fresh if each is None else each for each in states], axis=1)
+        inputs = {"input": frames, "state": state, "sr": self._rate}
+        probabilities, state = self._network.session.run(None, inputs)
+        return probabilities[:, 0], state.transpose(1, 0, 2)

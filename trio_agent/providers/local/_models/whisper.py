@@ -6,10 +6,11 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-from tokenizers import Tokenizer
 
 from .mel import SAMPLE_RATE, LogMel
 from .onnx import Floats, Network, Stop
+from .pieces import piece_length
+from .tokens import Tokenizer
 from .whisper_guards import believable, without_loop
 
 _TICK = 0.02
@@ -64,7 +65,7 @@ class _Decoder:
 class Whisper:
     def __init__(self, folder: Path, *, threads: int | None = None) -> None:
         settings = json.loads((folder / "generation_config.json").read_text("utf-8"))
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self._tokenizer = Tokenizer(folder)
         self._encoder = Network(folder / "encoder.onnx", threads)
         self._decoder = Network(folder / "decoder.onnx", threads)
         self._mel = LogMel(self._encoder.session.get_inputs()[0].shape[1])
@@ -115,7 +116,7 @@ class Whisper:
         first = self._time_zero + int(scores[self._time_zero :][: int(1 / _TICK) + 1].argmax())
         draft = self._decode(decoder, first, duration)
         tokens, _ = without_loop(draft.tokens)
-        text = self._tokenizer.decode(tokens).replace("\ufffd", "").strip()
+        text = self._tokenizer.decode(tokens).strip()
         logprob = float(np.mean(draft.logprobs[: len(tokens)])) if tokens else 0.0
         if not believable(text, logprob, no_speech, runaway=draft.end is None):
             text = ""
@@ -171,16 +172,6 @@ class Whisper:
 
     def _seconds(self, token: int) -> float:
         return float((token - self._time_zero) * _TICK)
-
-
-def piece_length(samples: Floats, longest: float) -> int:
-    """How many samples to take, up to ``longest`` seconds, so as to cut at the quietest moment."""
-    limit, step = int(longest * SAMPLE_RATE), SAMPLE_RATE // 10
-    if len(samples) <= limit:
-        return len(samples)
-    first, last = limit // step // 2, limit // step
-    energy = np.square(samples[first * step : last * step]).reshape(-1, step).sum(axis=1)
-    return (first + int(energy.argmin())) * step + step // 2
 
 
 def _joined(pieces: list[Transcription]) -> Transcription:

@@ -20,8 +20,8 @@ class _Weights:
             safetensors.deserialize((folder / "model.safetensors").read_bytes())
         )
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._tensors
+    def get(self, name: str) -> Floats | None:
+        return self[name] if name in self._tensors else None
 
     def __getitem__(self, name: str) -> Floats:
         tensor = self._tensors[name]
@@ -40,7 +40,7 @@ class _Layers(GraphBuilder):
         self.weights, self.config = weights, config
 
     def dense(self, value: str, name: str) -> str:
-        bias = self.weights[f"{name}.bias"] if f"{name}.bias" in self.weights else None
+        bias = self.weights.get(f"{name}.bias")
         return self.linear(value, self.weights[f"{name}.weight"], bias)
 
     def parameters(self, name: str) -> list[str]:
@@ -152,8 +152,8 @@ class _Llama(_Layers):
         for index in layers:
             value = self._feed_forward(self._attend(value, index, shared), f"model.layers.{index}")
         last = self._norm(_last_position(self, value), "model.norm")
-        head = self.weights["lm_head.weight"] if "lm_head.weight" in self.weights else words
-        self.op("Identity", self.linear(last, head), outputs=["logits"])
+        head = self.weights.get("lm_head.weight")
+        self.op("Identity", self.linear(last, words if head is None else head), outputs=["logits"])
         self.save(path, ["logits", *(f"present_{part}{i}" for i in layers for part in "kv")])
 
     @property

@@ -51,7 +51,7 @@ def _fetch_file(source: Source, name: str, scratch: Path) -> Path:
     raise ConfigError(
         f"could not download {name} from {source.wheel or source.repository}: {problem}\n"
         "Check the name and the network, and try again. With no network, run "
-        "`trio-agent models download` elsewhere and point TRIO_AGENT_MODELS at a copy of its folder."
+        "`trio-agent models download` elsewhere, copy its folder and set TRIO_AGENT_MODELS."
     )
 
 
