@@ -25,6 +25,10 @@ def accepting(talk, **limits):
     return listening(handle)
 
 
+async def idle(*_):
+    await trio.sleep_forever()
+
+
 async def echo(socket, request):
     async for message in socket:
         socket.send(message)
@@ -68,7 +72,7 @@ async def test_a_broken_handshake_does_not_wait_for_the_deadline(answer):
 
 
 async def test_a_silent_server_misses_the_deadline():
-    async with listening(lambda stream: trio.sleep_forever()) as url:
+    async with listening(idle) as url:
         with pytest.raises(ws.SocketError, match="timed out"):
             async with ws.connect(url, limits=ws.Limits(open_timeout=0.05)):
                 pass
@@ -107,7 +111,7 @@ async def test_a_shielded_close_flushes_during_cancellation():
 
 async def test_a_peer_that_never_reads_overflows_the_buffer_and_cannot_hold_the_close():
     limits = ws.Limits(send_buffer=1 << 20, close_timeout=0.05)
-    async with accepting(lambda *_: trio.sleep_forever(), receive_queue=1) as url:
+    async with accepting(idle, receive_queue=1) as url:
         async with ws.connect(url, limits=limits) as socket:
             with pytest.raises(ws.SocketFull):
                 while True:
