@@ -16,9 +16,8 @@ class _Weights:
 
     def __init__(self, folder: Path) -> None:
         # The library's numpy loader refuses bfloat16.
-        self._tensors: dict[str, Any] = dict(
-            safetensors.deserialize((folder / "model.safetensors").read_bytes())
-        )
+        parse: Any = safetensors.deserialize
+        self._tensors: dict[str, Any] = dict(parse((folder / "model.safetensors").read_bytes()))
 
     def get(self, name: str) -> Floats | None:
         return self[name] if name in self._tensors else None
@@ -93,8 +92,8 @@ class _Whisper(_Layers):
         return int(self.config["decoder_attention_heads"])
 
     def _cache_input(self, name: str, length: str) -> str:
-        shape = [1, self._heads, length, self.config["d_model"] // self._heads]
-        return self.input(name, FLOAT, shape)
+        head_size = self.config["d_model"] // self._heads
+        return self.input(name, FLOAT, [1, self._heads, length, head_size])
 
     def _audio_outputs(self, value: str) -> list[str]:
         by_head = self.integers(0, 0, self._heads, -1)

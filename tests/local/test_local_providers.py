@@ -1,0 +1,262 @@
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import trio
+
+from trio_agent.actors.channels import CallbackChannel, drain
+from trio_agent.actors.errors import ConfigError, ProviderError
+from trio_agent.actors.messages.audio import AudioFrame, Flush, SpeechEnded, SpeechStarted
+from trio_agent.actors.messages.chat import ChatMessage, LLMRequest, ToolSchema
+from trio_agent.actors.messages.transcripts import TurnQuestion, Word
+from trio_agent.actors.policy.voice import VoiceTracker
+from trio_agent.actors.runtime import CallContext, open_runtime
+from trio_agent.providers.local import PiperTTS, SileroVAD, SmartTurn, SmolLLM, WhisperSTT
+from trio_agent.providers.local._base import Cores
+
+models = pytest.mark.models
+QUESTION = "What is the weather like today?"
+
+
+@pytest.fixture
+async def runtime():
+    async with open_runtime() as runtime:
+        yield runtime
+
+
+@pytest.fixture
+async def stt(runtime):
+    return await ready(WhisperSTT(interims=False), runtime)
+
+
+async def ready(provider, runtime):
+    await provider.prepare(runtime)
+    return provider
+
+
+def frames(samples, start=0.0):
+    return [
+        AudioFrame.from_floats(samples[at : at + 640], 16000, start + at / 16000)
+        for at in range(0, len(samples), 640)
+    ]
+
+
+def channel(items):
+    sender, receiver = trio.open_memory_channel(math.inf)
+    with sender:
+        for item in items:
+            sender.send_nowait(item)
+    return receiver
+
+
+async def collect(method, source, *rest):
+    sender, receiver = trio.open_memory_channel(math.inf)
+    await method(source, sender, *rest)
+    return drain(receiver)
+
+
+def utterance(samples, start):
+    """The frames of a sound and of a second of silence, with a perfect VAD's events."""
+    tracker, items = VoiceTracker(), []
+    for frame in frames(np.pad(samples, (0, 16000)), start):
+        voiced = frame.start < start + len(samples) / 16000
+        items += [*tracker.push(voiced, frame.start, frame.end), frame]
+    return items
+
+
+def spy(monkeypatch, target, name):
+    calls, real = [], getattr(target, name)
+    monkeypatch.setattr(target, name, lambda *args: calls.append(args) or real(*args))
+    return calls
+
+
+def ask(text, **settings):
+    return LLMRequest((ChatMessage("user", text),), **settings)
+
+
+def test_making_providers_imports_nothing_heavy():
+    script = (
+        "import sys, trio_agent.providers.local as local;"
+        "[getattr(local, name)() for name in local.__all__];"
+        "heavy = {'onnx', 'onnxruntime', 'piper', 'tokenizers', 'huggingface_hub'};"
+        "assert not heavy & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("provider", "settings", "message"),
+    [
+        (WhisperSTT, {"model": "wisper-base"}, "Did you mean 'whisper-base'"),
+        (WhisperSTT, {"language": 3}, "language"),
+        (SileroVAD, {"threshold": "high"}, "threshold"),
+        (SmolLLM, {"max_tokens": 0}, "max_tokens"),
+        (PiperTTS, {"voices": {"de": "nobody"}}, "nobody"),
+        (SmartTurn, {"threads": 1.5}, "threads"),
+    ],
+)
+def test_a_bad_setting_is_named(provider, settings, message):
+    with pytest.raises(ConfigError, match=message):
+        provider(**settings)
+
+
+async def test_a_file_that_is_no_model_is_named(runtime, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRIO_AGENT_MODELS", str(tmp_path / "models"))
+    (tmp_path / "mine.onnx").write_text("no model")
+    with pytest.raises(ConfigError, match=r"cannot load .*mine\.onnx"):
+        await SileroVAD(model=tmp_path / "mine.onnx").prepare(runtime)
+
+
+@pytest.mark.parametrize(("busy", "waited"), [(0.1, 0.1), (60, 0.3)])
+async def test_generating_gives_way_but_never_starves(autojump_clock, nursery, busy, waited):
+    cores = Cores()
+
+    async def listen(task_status):
+        with cores.urgent():
+            task_status.started()
+            await trio.sleep(busy)
+
+    await nursery.start(listen)
+    await cores.give_way()
+    assert trio.current_time() == pytest.approx(waited)
+
+
+@models
+async def test_the_vad_finds_speech_on_the_sessions_clock(runtime, speak):
+    speech, vad = speak(QUESTION), await ready(SileroVAD(), runtime)
+    events = await collect(vad.detect, channel(frames(np.pad(speech, 16000), start=50)))
+    assert [type(events[0]), type(events[-1])] == [SpeechStarted, SpeechEnded]
+    assert events[-1].start == pytest.approx(51, abs=0.2)
+    assert events[-1].end == pytest.approx(51 + len(speech) / 16000, abs=0.3)
+
+
+@models
+async def test_a_flush_ends_speech_and_silence_costs_nothing(runtime, speak, monkeypatch):
+    vad = await ready(SileroVAD(), runtime)
+    items = [*frames(speak(QUESTION)[:16000]), Flush(), *frames(np.zeros(16000), 1)]
+    events = await collect(vad.detect, channel(items))
+    assert 0.9 < events[-1].end <= 1
+    batches = spy(monkeypatch, vad._batcher, "_run")
+    assert await collect(vad.detect, channel(frames(np.zeros(160000)))) == []
+    assert batches == []
+
+
+@models
+async def test_calls_share_batches_and_get_their_own_answers(runtime, speak, monkeypatch):
+    clips = [frames(np.pad(speak(QUESTION), (4000 * n, 8000))) for n in range(6)]
+    vad, together = await ready(SileroVAD(), runtime), {}
+    alone = {n: await collect(vad.detect, channel(clip)) for n, clip in enumerate(clips)}
+    batches = spy(monkeypatch, vad._batcher, "_run")
+
+    async def call(n):
+        async with SileroVAD().open(CallContext(runtime, str(n), [])) as own:
+            together[n] = await collect(own.detect, channel(clips[n]))
+
+    async with trio.open_nursery() as nursery:
+        for n in alone:
+            nursery.start_soon(call, n)
+    assert together == alone
+    assert max(len(batch) for (batch,) in batches) > 1
+
+
+@models
+async def test_an_utterance_is_transcribed_once_with_its_times(stt, speak, monkeypatch):
+    speech, runs = speak(QUESTION), spy(monkeypatch, stt._model(), "transcribe")
+    notice, draft, final = await collect(stt.transcribe, channel(utterance(speech, 20)), "en-GB")
+    assert (notice.text, notice.is_final, draft.is_final) == ("", False, False)
+    assert draft.text == final.text == QUESTION
+    assert (final.start, final.end) == pytest.approx((20, 20 + len(speech) / 16000), abs=0.05)
+    assert (final.is_final, final.more, final.language) == (True, False, "en")
+    assert len(runs) == 1
+
+
+@models
+async def test_noise_gets_an_empty_final_in_its_turn(stt, speak):
+    hiss = np.random.default_rng(0).normal(0, 0.1, 8000)
+    items = utterance(hiss, 0) + utterance(speak(QUESTION), 3)
+    results = await collect(stt.transcribe, channel(items), "auto")
+    assert [(r.text, r.more) for r in results if r.is_final] == [("", True), (QUESTION, False)]
+
+
+@models
+async def test_words_come_while_the_user_still_speaks(runtime, speak, nursery):
+    stt = await ready(WhisperSTT(), runtime)
+    audio, inbox = trio.open_memory_channel(math.inf)
+    outbox, results = trio.open_memory_channel(math.inf)
+    for item in [*frames(speak(QUESTION)[:20000]), SpeechStarted(0.0)]:
+        audio.send_nowait(item)
+    nursery.start_soon(stt.transcribe, inbox, outbox, None)
+    with trio.fail_after(60):
+        await results.receive()
+        glance = await results.receive()
+    assert "weather" in glance.text
+    assert not (glance.is_final or glance.eager)
+
+
+@models
+async def test_an_unknown_language_is_refused(runtime, stt):
+    with pytest.raises(ConfigError, match="'xx'"):
+        await WhisperSTT(language="xx").prepare(runtime)
+    with pytest.raises(ProviderError, match="'xx'"):
+        await collect(stt.transcribe, channel([]), "xx")
+
+
+@models
+async def test_the_llm_answers_within_its_bound_and_warns_once_about_tools(runtime, caplog):
+    llm = await ready(SmolLLM(model="135m", max_tokens=10, temperature=0), runtime)
+    tools = (ToolSchema("book_table", "", {}),)
+    *text, _ = await collect(llm.generate, ask("What is the capital of France?", tools=tools))
+    *_, usage = await collect(llm.generate, ask("Tell me a very long story.", tools=tools))
+    assert "Paris" in "".join(text)
+    assert 0 < usage.completion_tokens <= 10 < usage.prompt_tokens
+    assert caplog.text.count("book_table") == 1
+
+
+@models
+async def test_cancelled_replies_stop_and_spoil_nothing(runtime, monkeypatch):
+    llm = await ready(SmolLLM(model="135m", temperature=0), runtime)
+    request = ask("Think hard. " * 30 + "What is the capital of France?")
+    steps = spy(monkeypatch, llm._model()._network, "run_bound")
+    with trio.CancelScope() as scope:
+
+        async def cancel(_chunk):
+            scope.cancel()
+
+        await llm.generate(request, CallbackChannel(cancel))
+    assert len(steps) == 1
+    for delay in (0.002, 0.01, 0.02):
+        with trio.move_on_after(delay):
+            await collect(llm.generate, request)
+    await llm.prefill(request)
+    *text, _ = await collect(llm.generate, request)
+    assert text[0]
+    assert "Paris" in "".join(text)
+
+
+@models
+async def test_the_tts_times_words_across_sentences_and_picks_a_voice_by_language(runtime):
+    tts = await ready(PiperTTS(voices={"fr": "en_US-john-medium"}, variation=0), runtime)
+
+    async def say(language):
+        chunks = await collect(tts.synthesize, channel(["Hello there.", "Good day."]), language)
+        audio = [chunk for chunk in chunks if isinstance(chunk, AudioFrame)]
+        return audio, [chunk for chunk in chunks if isinstance(chunk, Word)]
+
+    audio, words = await say(None)
+    assert [word.text for word in words] == ["Hello", "there.", "Good", "day."]
+    assert words[1].end <= audio[0].duration <= words[2].start
+    assert (await say("de"))[1] == words
+    assert (await say("fr-CA"))[1] != words
+
+
+@models
+async def test_smart_turn_tells_a_whole_question_from_a_broken_one(runtime, speak):
+    model, speech = await ready(SmartTurn(), runtime), speak("Can I book a table for tonight?")
+
+    async def judge(samples):
+        audio = AudioFrame.from_floats(np.pad(samples, (0, 3200)), 16000)
+        return (await model.predict(TurnQuestion(audio, "", 0, audio.duration))).probability
+
+    assert await judge(speech) > 0.5 > await judge(speech[: len(speech) // 3])

@@ -1,0 +1,97 @@
+import re
+
+import numpy as np
+import pytest
+
+from trio_agent.providers.local._models.onnx import Stop, Stopped
+from trio_agent.providers.local._models.whisper import Whisper
+from trio_agent.providers.local._models.whisper_guards import believable, without_loop
+from trio_agent.providers.local._store.store import Store
+
+QUESTION = "What is the weather like today?"
+
+
+def words(text):
+    return re.findall(r"[a-z]+", text.lower())
+
+
+@pytest.fixture(scope="module")
+def whisper():
+    return Whisper(Store().get("whisper-tiny"))
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("level", [1, 0.01, 8])
+def test_speech_is_heard_once_at_any_level(whisper, speak, level):
+    result = whisper.transcribe(np.clip(speak(QUESTION) * level, -1, 1))
+    assert words(result.text) == words(QUESTION)
+    assert result.avg_logprob > -1
+    assert result.no_speech_probability < 0.3
+
+
+@pytest.mark.models
+def test_the_language_is_detected(whisper, speak):
+    assert whisper.transcribe(speak(QUESTION), None).language == "en"
+    with pytest.raises(ValueError, match="'xx'"):
+        whisper.transcribe(speak(QUESTION), "xx")
+
+
+@pytest.mark.models
+def test_speech_longer_than_the_window_is_heard_whole(whisper, speak):
+    animals = ["horse", "rabbit", "tiger", "monkey", "chicken", "lion", "spider", "dolphin"]
+    lines = [speak(f"Yesterday we went out and saw a {name} near the river.") for name in animals]
+    samples = np.concatenate([np.pad(line, (0, 20000)) for line in lines])
+    assert len(samples) > 30 * 16000
+    result = whisper.transcribe(samples)
+    assert [word for word in words(result.text) if word in animals] == animals
+    assert result.end == pytest.approx(len(samples) / 16000, abs=2)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("kind", ["nothing", "a sample", "silence", "hiss", "hum", "knocks"])
+def test_noise_has_no_words(whisper, kind):
+    time = np.arange(24000) / 16000
+    hiss = np.random.default_rng(0).normal(0, 0.1, len(time))
+    sounds = {
+        "nothing": hiss[:0],
+        "a sample": hiss[:1],
+        "silence": hiss * 0,
+        "hiss": hiss,
+        "hum": 0.3 * np.sin(2 * np.pi * 120 * time),
+        "knocks": hiss * np.exp(-40 * (time % 0.4)),
+    }
+    assert whisper.transcribe(sounds[kind].astype(np.float32)).text == ""
+
+
+@pytest.mark.models
+def test_a_transcription_can_be_stopped(whisper, speak):
+    stop = Stop()
+    stop.request()
+    with pytest.raises(Stopped):
+        whisper.transcribe(speak(QUESTION), stop=stop)
+
+
+def test_a_loop_is_cut_but_a_human_repeat_is_not():
+    assert without_loop([9, *[1, 2, 3, 4] * 4]) == ([9, 1, 2, 3, 4], True)
+    assert without_loop([1, 2] * 5) == ([1, 2] * 5, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "logprob", "no_speech", "expected"),
+    [
+        ("Stop.", -2.0, 0.3, True),
+        ("Mm-hmm.", -1.5, 0.3, True),
+        ("Uh-huh.", -1.5, 0.3, True),
+        ("Thank you.", -0.8, 0.3, True),
+        ("No, no, no.", -1.0, 0.1, True),
+        ("你好", -0.8, 0.1, True),
+        ("...", -0.1, 0.0, False),
+        ("[Music]", -0.1, 0.0, False),
+        ("Thanks for watching!", -0.9, 0.5, False),
+        ("Ha ha ha", -0.9, 0.1, False),
+        ("H-h-h", -0.9, 0.1, False),
+        ("I went to the shop", -2.1, 0.3, False),
+    ],
+)
+def test_what_is_believed(text, logprob, no_speech, expected):
+    assert believable(text, logprob, no_speech) is expected
