@@ -1,0 +1,144 @@
+"""From the names in a graph, such as "deepgram/nova-3", to provider objects."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from .._files import load_env
+from .._settings import blame, construct
+from .._user_code import is_reference, load_object
+from ..actors import ports
+from ..actors.errors import ConfigError, suggest
+from ..actors.ports import Provider
+
+_PORTS: Mapping[str, type] = MappingProxyType(
+    {
+        "vad": ports.VAD,
+        "stt": ports.STT,
+        "turn_model": ports.TurnModel,
+        "overlap": ports.OverlapDetector,
+        "llm": ports.LLM,
+        "tts": ports.TTS,
+        "realtime": ports.RealtimeModel,
+    }
+)
+
+# By stage, then by name: a module of this package, and a class in it.
+_CLASSES: Mapping[str, Mapping[str, str]] = {
+    "vad": {
+        "local": "local.SileroVAD",
+        "energy": "energy.EnergyVAD",
+        "scripted": "scripted.ScriptedVAD",
+    },
+    "stt": {
+        "local": "local.WhisperSTT",
+        "scripted": "scripted.ScriptedSTT",
+        "assemblyai": "assemblyai.AssemblyAISTT",
+        "cartesia": "cartesia.CartesiaSTT",
+        "deepgram": "deepgram.DeepgramSTT",
+        "openai": "openai.OpenAISTT",
+    },
+    "turn_model": {"local": "local.SmartTurn", "scripted": "scripted.ScriptedTurnModel"},
+    "overlap": {
+        "local": "local.LocalOverlap",
+        "scripted": "scripted.ScriptedOverlap",
+        "remote": "remote_overlap.RemoteOverlapDetector",
+    },
+    "llm": {
+        "local": "local.SmolLLM",
+        "scripted": "scripted.ScriptedLLM",
+        "openai": "openai.OpenAILLM",
+    },
+    "tts": {
+        "local": "local.PiperTTS",
+        "scripted": "scripted.ScriptedTTS",
+        "cartesia": "cartesia.CartesiaTTS",
+        "elevenlabs": "elevenlabs.ElevenLabsTTS",
+        "openai": "openai.OpenAITTS",
+    },
+    "realtime": {"openai": "openai.OpenAIRealtime"},
+}
+_KEYLESS = ("local", "energy", "scripted")
+
+
+def build_stage(stage: str, spec: object, base: Path | None = None) -> tuple[Provider, ...]:
+    """A stage's providers, first choice first. No model is loaded and no key is checked.
+
+    `spec` is a name, a long-form mapping, a provider, a list of those, or None or False for none.
+    Paths count from the folder `base`.
+    """
+    if stage not in _PORTS:
+        raise ConfigError(f"unknown stage {stage!r}. {suggest(stage, _PORTS)}")
+    if spec is None or spec is False:
+        return ()
+    if not isinstance(spec, list | tuple):
+        with blame(stage):
+            return (_build(stage, spec, base),)
+    chain = []
+    for position, member in enumerate(spec, 1):
+        with blame(f"{stage}, choice {position}"):
+            chain.append(_build(stage, member, base))
+    return tuple(chain)
+
+
+def _build(stage: str, spec: object, base: Path | None) -> Provider:
+    settings = dict(spec) if isinstance(spec, Mapping) else {"use": spec}
+    use = settings.pop("use", "local")
+    if isinstance(use, str):
+        use = load_object(use, base) if is_reference(use) else _look_up(stage, use, settings, base)
+    if isinstance(use, Provider):
+        if settings:
+            raise ConfigError(f"{use.label} is already built, so it takes no {min(settings)!r}")
+    elif callable(use):
+        use = construct(use, settings, base)
+    elif isinstance(use, int | float | list | dict | None):
+        raise ConfigError(
+            'this must be a provider such as "local", a table, a list of those, or false, '
+            f"not {type(use).__name__ if isinstance(use, list | dict) else repr(use)}"
+        )
+    if not (isinstance(use, Provider) and isinstance(use, _PORTS[stage])):
+        wanted = _PORTS[stage].__name__
+        raise ConfigError(f"{type(use).__name__} must be a subclass of trio_agent.{wanted}")
+    return use
+
+
+def _look_up(
+    stage: str, use: str, settings: dict[str, Any], base: Path | None
+) -> Callable[..., object]:
+    """The class for "provider/model". The model is moved into `settings`."""
+    name, slash, model = use.partition("/")
+    if name not in _CLASSES[stage]:
+        raise ConfigError(_unknown_provider(stage, use))
+    if slash and not model:
+        raise ConfigError(f"{use!r} names no model after the slash")
+    if model and settings.setdefault("model", model) != model:
+        raise ConfigError(f"'use' and 'model' name two models: {model!r}, {settings['model']!r}")
+    if name == "local" and isinstance(settings.get("model"), str):
+        settings["model"] = _beside(settings["model"], base)
+    if name not in _KEYLESS:
+        load_env(Path())
+    module, _, class_name = _CLASSES[stage][name].partition(".")
+    if name == "deepgram" and str(settings.get("model")).startswith("flux"):
+        class_name = "DeepgramFluxSTT"
+    found: Callable[..., object] = getattr(
+        importlib.import_module(f"{__package__}.{module}"), class_name
+    )
+    return found
+
+
+def _beside(model: str, base: Path | None) -> str:
+    """A local model may be a file or a folder."""
+    path = (base or Path()) / Path(model).expanduser()
+    return str(path.absolute()) if model.startswith((".", "~")) or path.exists() else model
+
+
+def _unknown_provider(stage: str, use: str) -> str:
+    name = use.partition("/")[0]
+    if use.endswith(".py"):
+        return f"say which object of {use} to use, as in '{use}:name'"
+    if serves := [other for other, names in _CLASSES.items() if name in names]:
+        choices = ", ".join(sorted(_CLASSES[stage]))
+        return f"{name!r} offers only {', '.join(serves)}. Choose from: {choices}."
+    return f"unknown provider {name!r}. {suggest(name.lower(), _CLASSES[stage])}"
