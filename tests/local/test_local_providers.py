@@ -260,3 +260,22 @@ async def test_smart_turn_tells_a_whole_question_from_a_broken_one(runtime, spea
         return (await model.predict(TurnQuestion(audio, "", 0, audio.duration))).probability
 
     assert await judge(speech) > 0.5 > await judge(speech[: len(speech) // 3])
+
+
+@models
+def test_exiting_just_after_cancelled_work_is_clean():
+    script = """
+import trio
+from trio_agent.actors.runtime import open_runtime
+from trio_agent.providers.local import PiperTTS
+
+async def main():
+    async with open_runtime() as runtime:
+        tts = PiperTTS()
+        await tts.prepare(runtime)
+        with trio.move_on_after(0.1):
+            await tts.speak("hello there my friend " * 15, trio.open_memory_channel(0)[0], None)
+
+trio.run(main)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

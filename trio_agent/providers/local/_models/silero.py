@@ -22,5 +22,5 @@ class Silero:
         """From a row of 64 + 512 samples and a state for each stream, to scores and new states."""
         state = np.stack([self._fresh if each is None else each for each in states], axis=1)
         inputs = {"input": frames, "state": state, "sr": self._rate}
-        probabilities, state = self._network.session.run(None, inputs)
+        probabilities, state = self._network.run(inputs)
         return probabilities[:, 0], state.transpose(1, 0, 2)
