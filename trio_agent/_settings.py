@@ -79,10 +79,10 @@ def _parameters(make: Callable[..., object]) -> list[inspect.Parameter]:
 def _checked(key: str, value: object, hint: Any, base: Path | None) -> object:
     if hint is inspect.Parameter.empty or isinstance(hint, str):
         return value
-    if isinstance(value, str) and Path in _members(hint):
-        return (base or Path()) / Path(value).expanduser()
     if type(value) in _members(hint):
         return value
+    if isinstance(value, str) and Path in _members(hint):
+        return (base or Path()) / Path(value).expanduser()
     import pydantic
 
     try:

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from enum import Enum
 from pathlib import Path
 from types import MappingProxyType
@@ -13,6 +13,7 @@ from ._graph_agent import agent_factory
 from ._graph_file import defined_in, load_graph_module, only_agent_class, read_graph_file
 from ._settings import blame, check_keys
 from ._user_code import load_object
+from .actors.channels import Filter
 from .actors.errors import ConfigError
 from .actors.messages.options import check_options
 from .actors.ports import Provider, RealtimeModel, TurnModel
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 STAGES = ("vad", "stt", "turn_model", "overlap", "llm", "tts")
 ACTOR_PLACES = ("user_audio", "transcripts", "reply_text", "reply_audio", "events")
 
-Filter: TypeAlias = Callable[[Any, Any], Awaitable[None]]
-"""A user's actor: `async def name(inbox, outbox)`."""
 StageSpec: TypeAlias = object
 """A name, a long-form mapping, a provider, a list of those, or None or False for none."""
 _Chain: TypeAlias = tuple[Provider, ...]

@@ -1,6 +1,7 @@
 """From the names in a graph, such as "deepgram/nova-3", to provider objects."""
 
 import importlib
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -60,6 +61,7 @@ _CLASSES: Mapping[str, Mapping[str, str]] = {
     },
     "realtime": {"openai": "openai.OpenAIRealtime"},
 }
+_MODEL_KEYS = ("model", "voices")
 _KEYLESS = ("local", "energy", "scripted")
 
 
@@ -115,8 +117,8 @@ def _look_up(
         raise ConfigError(f"{use!r} names no model after the slash")
     if model and settings.setdefault("model", model) != model:
         raise ConfigError(f"'use' and 'model' name two models: {model!r}, {settings['model']!r}")
-    if name == "local" and isinstance(settings.get("model"), str):
-        settings["model"] = _beside(settings["model"], base)
+    if name == "local":
+        settings |= {key: _beside(settings[key], base) for key in settings.keys() & _MODEL_KEYS}
     if name not in _KEYLESS:
         load_env(Path())
     module, _, class_name = _CLASSES[stage][name].partition(".")
@@ -128,10 +130,14 @@ def _look_up(
     return found
 
 
-def _beside(model: str, base: Path | None) -> str:
+def _beside(model: object, base: Path | None) -> object:
     """A local model may be a file or a folder."""
+    if isinstance(model, Mapping):
+        return {key: _beside(each, base) for key, each in model.items()}
+    if not (model and isinstance(model, str)):
+        return model
     path = (base or Path()) / Path(model).expanduser()
-    return str(path.absolute()) if model.startswith((".", "~")) or path.exists() else model
+    return str(path.absolute()) if model.startswith((".", "~")) or os.path.exists(path) else model
 
 
 def _unknown_provider(stage: str, use: str) -> str:

@@ -42,6 +42,8 @@ class FunctionTool:
         filler_delay: float = 1.0,
         local_names: Mapping[str, Any] | None = None,
     ) -> None:
+        if isinstance(function, staticmethod):
+            function = function.__func__
         functools.update_wrapper(self, function, updated=())
         self.name: str = name or getattr(function, "__name__", "")
         self.timeout = timeout
@@ -106,8 +108,10 @@ class FunctionTool:
 
 
 async def _run(call: Callable[[], Any]) -> object:
-    result = call() if inspect.iscoroutinefunction(call) else await run_blocking(call)
-    # A plain wrapper around an async function also gives something to await.
+    if inspect.iscoroutinefunction(call):
+        return await call()
+    # A plain wrapper around an async function gives a coroutine, which Trio refuses if it is bare.
+    (result,) = await run_blocking(lambda: [call()])
     return await result if inspect.isawaitable(result) else result
 
 

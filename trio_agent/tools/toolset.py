@@ -38,6 +38,9 @@ class Toolset:
                     tools.append(each)
             yield [tool.with_flags(self.flags) for tool in tools]
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
 
 def as_tool(given: object) -> FunctionTool | Toolset:
     """Accept a plain function or a `Toolset` class where a tool is wanted."""
