@@ -1,0 +1,226 @@
+"""Streaming recognition over one socket. A vendor supplies an address, commands and a `Reader`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+
+import trio
+from attrs import evolve, frozen
+from trio.abc import ReceiveChannel, SendChannel
+
+from ...actors.channels import open_service_nursery
+from ...actors.errors import ProviderError
+from ...actors.messages.audio import LISTENING_RATE, AudioFrame, Flush, InputEnabled
+from ...actors.messages.transcripts import Transcript, Word
+from ...actors.ports import STT, STTInput
+from .account import Account
+from .audio import StreamClock, to_pcm
+from .connection import Connection, Dialect, Message, Outgoing, open_connection, reading
+from .provider import HostedProvider, primary
+from .sieve import Sieve
+
+_BYTES_PER_SECOND = 2 * LISTENING_RATE
+_LONGEST_CHUNK = _BYTES_PER_SECOND // 2
+
+
+@frozen
+class Commands:
+    """How to drive a vendor's stream."""
+
+    close: Outgoing
+    flush: Outgoing | None
+    """None if there is no such command: the stream is then closed, and a new one opened."""
+    shortest_chunk: float = 0.0
+    silence: tuple[float, float] | None = None
+    """After this long with no audio, send that much silence."""
+
+
+class Reader(ABC):
+    """Maps one connection's messages to transcripts, with times in seconds of its audio."""
+
+    finished = False
+    """The service has answered `Commands.close`."""
+
+    @abstractmethod
+    def read(self, message: Message) -> Iterator[Transcript]: ...
+
+    def wants_flush(self, speaking: bool) -> bool:
+        """For a service that holds words back until it is asked."""
+        return False
+
+
+def spanning(transcript: Transcript, words: Sequence[Word]) -> Transcript:
+    """The transcript with these words, and their times for its own."""
+    if not words:
+        return transcript
+    return evolve(transcript, words=tuple(words), start=words[0].start, end=words[-1].end)
+
+
+def mean_confidence(words: Iterable[Message]) -> float | None:
+    scores = [word["confidence"] for word in words if word.get("confidence") is not None]
+    return sum(scores) / len(scores) if scores else None
+
+
+class StreamingSTT(HostedProvider, STT):
+    _dialect: Dialect
+    _commands: Commands
+
+    @abstractmethod
+    def _url(self, language: str | None) -> str: ...
+
+    @abstractmethod
+    def _reader(self) -> Reader: ...
+
+    def _require_english(self, language: str | None, instead: str) -> None:
+        if primary(language) not in (None, "en"):
+            said = f"{self.model} knows only English, not {language!r}; use {instead}"
+            raise self._account.error(said, retryable=False)
+
+    async def transcribe(
+        self,
+        audio: ReceiveChannel[STTInput],
+        transcripts: SendChannel[Transcript],
+        language: str | None,
+    ) -> None:
+        language = language or self.language
+        url, sieve = self._url(language), Sieve(language)
+        while True:
+            async with open_connection(self._account, url, self._dialect, self._liveness) as link:
+                stream = _Stream(link, self._account, self._commands, self._reader(), sieve)
+                await stream.run(audio, transcripts, self._liveness)
+            if stream.audio_ended:
+                return
+
+
+class _Uplink:
+    """Sends audio in pieces that the service accepts, and notes when each was heard."""
+
+    def __init__(self, connection: Connection, commands: Commands) -> None:
+        self.clock = StreamClock()
+        self._connection = connection
+        self._shortest = 2 * math.ceil(commands.shortest_chunk * LISTENING_RATE)
+        self._held = b""
+        self._last_audio = trio.current_time()
+
+    def add(self, frame: AudioFrame) -> None:
+        self.clock.add(frame)
+        self._send(to_pcm(frame))
+
+    def empty(self) -> None:
+        if self._held:
+            self._pad(self._shortest - len(self._held))
+
+    async def fill_gaps(self, after: float, duration: float) -> None:
+        while True:
+            last = self._last_audio
+            await trio.sleep_until(last + after)
+            if self._last_audio == last:
+                self._pad(2 * round(duration * LISTENING_RATE))
+
+    def _pad(self, size: int) -> None:
+        self.clock.add_silence(size / _BYTES_PER_SECOND)
+        self._send(bytes(size))
+
+    def _send(self, pcm: bytes) -> None:
+        self._last_audio = trio.current_time()
+        pcm = self._held + pcm
+        # An empty message can end the stream.
+        while len(pcm) >= max(1, self._shortest):
+            self._connection.send(pcm[:_LONGEST_CHUNK])
+            pcm = pcm[_LONGEST_CHUNK:]
+        self._held = pcm
+
+
+class _Stream:
+    """One connection's audio going up and transcripts coming down."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        account: Account,
+        commands: Commands,
+        reader: Reader,
+        sieve: Sieve,
+    ) -> None:
+        self.audio_ended = False
+        self._connection, self._account, self._commands = connection, account, commands
+        self._reader, self._sieve = reader, sieve
+        self._uplink = _Uplink(connection, commands)
+        self._closing = trio.CancelScope()
+
+    async def run(
+        self, audio: ReceiveChannel[STTInput], transcripts: SendChannel[Transcript], patience: float
+    ) -> None:
+        async with open_service_nursery() as nursery:
+            nursery.start_soon(self._feed, audio, patience)
+            while (message := await self._next(patience)) is not None:
+                with reading(self._account):
+                    heard = [self._retime(each) for each in self._reader.read(message)]
+                self._flush_if_wanted()
+                for each in heard:
+                    if (passed := self._sieve.sift(each)) is not None:
+                        await transcripts.send(passed)
+        if (leftover := self._sieve.settle()) is not None:
+            await transcripts.send(leftover)
+
+    async def _next(self, patience: float) -> Message | None:
+        """None once a stream that was asked to close has done so, or has gone quiet."""
+        asked = self._closing.deadline < math.inf
+        if asked and self._reader.finished:
+            return None
+        self._closing = trio.CancelScope()
+        self._closing.deadline = trio.current_time() + patience if asked else math.inf
+        try:
+            with self._closing:
+                return await self._connection.receive()
+        except ProviderError:
+            if self._closing.deadline == math.inf or not self._connection.closed_normally:
+                raise
+        return None
+
+    async def _feed(self, audio: ReceiveChannel[STTInput], patience: float) -> None:
+        async with open_service_nursery() as nursery:
+            if self._commands.silence is not None:
+                nursery.start_soon(self._uplink.fill_gaps, *self._commands.silence)
+            self.audio_ended = await self._forward(audio)
+        self._uplink.empty()
+        self._connection.send(self._commands.close)
+        self._closing.deadline = trio.current_time() + patience
+
+    async def _forward(self, audio: ReceiveChannel[STTInput]) -> bool:
+        unflushed = False
+        async for item in audio:
+            if isinstance(item, AudioFrame):
+                self._uplink.add(item)
+                unflushed = True
+            elif not isinstance(item, Flush | InputEnabled):
+                self._sieve.hear(item)
+                self._flush_if_wanted()
+            elif unflushed and item != InputEnabled(True):
+                self._sieve.end_sound()
+                if self._commands.flush is None:
+                    return False
+                self._flush()
+                unflushed = False
+        return True
+
+    def _flush_if_wanted(self) -> None:
+        if self._reader.wants_flush(self._sieve.speaking):
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._commands.flush is not None and self._closing.deadline == math.inf:
+            self._uplink.empty()
+            self._connection.send(self._commands.flush)
+
+    def _retime(self, heard: Transcript) -> Transcript:
+        def span(start: float, end: float) -> tuple[float, float]:
+            return min(clock.start(start), clock.end(end)), clock.end(end)
+
+        clock = self._uplink.clock
+        heard = evolve(heard, text=heard.text.strip())
+        if heard.end is None:
+            return heard
+        start, end = span(heard.end if heard.start is None else heard.start, heard.end)
+        words = tuple(Word(word.text, *span(word.start, word.end)) for word in heard.words)
+        return evolve(heard, start=start, end=end, words=words)
