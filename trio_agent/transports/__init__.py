@@ -1,0 +1,7 @@
+"""Ways to carry a call on this machine. Those for the network are in `trio_agent.server`."""
+
+from .local_audio import LocalAudio
+from .recording import Recording, find_recordings
+from .text_lines import TextLines
+
+__all__ = ["LocalAudio", "Recording", "TextLines", "find_recordings"]
