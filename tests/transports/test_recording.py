@@ -224,7 +224,7 @@ def test_retract_returns_what_has_not_played(tmp_path):
 def test_memory_does_not_grow_with_length(tmp_path):
     async def use(recording, call):
         while isinstance(await recording.receive(), AudioFrame):
-            await trio.sleep(1)
+            await call.runtime.ticker.sleep_until(trio.current_time() + 1)
 
     def peak(seconds):
         path = save(tmp_path, voice(seconds))

@@ -56,7 +56,8 @@ def _window_levels(by_channel: NDArray[np.float64], window: int) -> NDArray[np.i
 def _weights(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
     """Add all channels, in phase with the loudest one, and come out as loud as it is."""
     loudest = int(covariance.diagonal().argmax())
-    signs = np.where(covariance[loudest] < 0, -1.0, 1.0)
+    opposed = covariance[loudest] < -0.1 * np.abs(covariance.diagonal())
+    signs = np.where(opposed, -1.0, 1.0)
     power, wanted = signs @ covariance @ signs, covariance[loudest, loudest]
     scale = float(np.sqrt(wanted / power)) if power > wanted > 0 else 1.0
     return signs * scale
