@@ -16,6 +16,7 @@ from typing import Self
 import httpx
 import trio
 
+from ..actors.clock import run_blocking
 from ..actors.errors import ConfigError, ProviderError, TrioAgentError
 from ..actors.messages.audio import LISTENING_RATE
 from ..actors.messages.transcripts import OverlapAnswer, OverlapQuestion
@@ -82,7 +83,7 @@ class RemoteOverlapDetector(OverlapDetector):
         mine, account = copy.copy(self), self._account
         if self._over_http:
             tls = await call.runtime.shared(
-                __name__, lambda: trio.to_thread.run_sync(httpx.create_ssl_context)
+                __name__, lambda: run_blocking(httpx.create_ssl_context)
             )
             async with httpx.AsyncClient(verify=tls, timeout=self._liveness) as client:
                 mine._asker = _HTTPAsker(account, client)
