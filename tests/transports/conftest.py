@@ -1,10 +1,10 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from ctypes.util import find_library
 from pathlib import Path
 
 import pytest
@@ -50,9 +50,11 @@ class Room:
 
 
 @pytest.fixture
-def empty_room():
-    if sys.platform != "linux" or not shutil.which("pulseaudio"):
-        pytest.skip("needs pulseaudio, libasound2-plugins and libportaudio2 on Linux")
+def empty_room(system_program):
+    system_program("pulseaudio")
+    has_plugin = any(Path("/usr/share/alsa/alsa.conf.d").glob("*pulse*"))
+    if not find_library("portaudio") or not has_plugin:
+        pytest.skip("libportaudio2 or libasound2-plugins is not installed")
     # Not tmp_path: the path of a socket must be short.
     with tempfile.TemporaryDirectory() as folder:
         yield Room(Path(folder))

@@ -157,14 +157,14 @@ def test_a_cut_off_file_is_refused_before_the_call(tmp_path, kind):
     path = save(tmp_path, noise(6, 0.1), kind=kind)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(ConfigError, match=f"{path.name} is cut off"):
-        in_call(path, None)
+        Recording(path)
 
 
 def test_an_mp3_is_never_shortened_to_a_guessed_length(tmp_path):
     path = save(tmp_path, noise(8, 0.1), kind="MP3")
     path.write_bytes(path.read_bytes().replace(b"Xing", bytes(4)))
     with pytest.raises(ConfigError, match="does not state its length"):
-        in_call(path, None)
+        Recording(path)
 
 
 def test_a_constant_rate_mp3_needs_no_length(tmp_path):

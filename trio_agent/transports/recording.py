@@ -56,20 +56,18 @@ def _looks_like_audio(path: Path) -> bool:
 class Recording(Transport):
     """Plays a file to the agent in real time, then stays silent until the agent is done.
 
-    A bad file raises `ConfigError`: here if its header shows it, and otherwise on opening, when
-    the whole file is decoded once.
+    The whole file is decoded once here, so that a bad one raises `ConfigError` before any call.
+    That blocks: while other calls run, make a long recording with `trio.to_thread.run_sync`.
     """
 
     keeps_time = True
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        _open_file(self.path).close()
+        self._mixdown = _survey(self.path)
 
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
-        with real_time():
-            self._mixdown = await trio.to_thread.run_sync(_survey, self.path)
         self._call = call
         self._held: Samples = np.zeros(0, np.int16)
         self._sent = 0
@@ -129,7 +127,6 @@ def _open_file(path: Path) -> "AudioFile":
 def _survey(path: Path) -> Mixdown:
     def blocks() -> Iterator[NDArray[np.float32]]:
         while len(block := file.read(_BLOCK_SECONDS * file.rate)):
-            trio.from_thread.check_cancelled()
             yield block
 
     with closing(_open_file(path)) as file:
