@@ -24,7 +24,7 @@ def read_graph_file(path: Path, stages: Collection[str]) -> dict[str, Any]:
     _load_env_for(path)
     with blame(path):
         table = {key: _with_secrets(key, value, expand=False) for key, value in table.items()}
-        _check_top_keys(table, [*stages, "realtime", "agent", "options", "actor", "mcp"])
+        _check_top_keys(table, [*stages, "realtime"])
         table["actors"] = _actors_by_place(_tables(table.pop("actor", []), "actor"))
         if servers := _tables(table.pop("mcp", []), "mcp"):
             table["agent"] = _with_servers(table.get("agent", {}), servers)
@@ -62,18 +62,21 @@ def _load_env_for(path: Path) -> None:
     load_env(Path())
 
 
-def _check_top_keys(table: dict[str, Any], allowed: Collection[str]) -> None:
+def _check_top_keys(table: dict[str, Any], stages: Collection[str]) -> None:
+    allowed = [*stages, "agent", "options", "actor", "mcp"]
     for key in table.keys() - allowed:
         if key in ("instructions", "greeting", "language", "tools"):
             raise ConfigError(f"the key {key!r} belongs under [agent]")
         if _is_option(key, table[key]):
             raise ConfigError(f"the key {key!r} belongs under [options]")
     check_keys(table, allowed)
-    for section in ("agent", "options"):
-        inner = table.get(section)
-        for key in inner if isinstance(inner, dict) else ():
-            if key in allowed and key != "mcp":
-                raise ConfigError(f"the key {key!r} belongs at the top, before any [table] line")
+    for section, inner in table.items():
+        # A user's own provider may well wrap another, and take its stage's name as a key.
+        if isinstance(inner, dict) and (section == "agent" or ":" not in str(inner.get("use"))):
+            for key in inner.keys() & stages:
+                raise ConfigError(
+                    f"{section}: the key {key!r} belongs at the top, before any [table] line"
+                )
 
 
 def _is_option(key: str, value: object) -> bool:
@@ -84,7 +87,7 @@ def _is_option(key: str, value: object) -> bool:
 
 
 def _tables(value: object, key: str) -> list[dict[str, Any]]:
-    tables = value if isinstance(value, list) else [value]
+    tables: list[Any] = value if isinstance(value, list) else [value]
     if not all(isinstance(each, dict) for each in tables):
         raise ConfigError(f"{key!r} must be written as [[{key}]] tables")
     return tables

@@ -1,5 +1,6 @@
 """Checking a table of settings against the constructor that takes them."""
 
+import datetime
 import inspect
 import json
 import re
@@ -86,7 +87,7 @@ def _checked(key: str, value: object, hint: Any, base: Path | None) -> object:
     import pydantic
 
     try:
-        text = json.dumps(value)
+        text = json.dumps(value, default=_date_as_table)
         config = pydantic.ConfigDict(arbitrary_types_allowed=True)
         adapter = pydantic.TypeAdapter(hint, config=config)
     except (TypeError, ValueError, pydantic.PydanticUserError):
@@ -97,6 +98,13 @@ def _checked(key: str, value: object, hint: Any, base: Path | None) -> object:
         shown = "" if is_secret(key) or isinstance(value, dict | list) else f", not {value!r}"
         raise ConfigError(f"{key!r} must be {_in_words(hint)}{shown}") from None
     return converted if isinstance(converted, tuple | Enum) else value
+
+
+def _date_as_table(value: object) -> object:
+    """TOML has dates and JSON has none. Other objects come from Python, and go unchecked."""
+    if isinstance(value, datetime.date | datetime.time):
+        return {"date": value.isoformat()}
+    raise TypeError
 
 
 def _members(hint: Any) -> tuple[Any, ...]:

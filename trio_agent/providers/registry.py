@@ -89,7 +89,7 @@ def _build(stage: str, spec: object, base: Path | None) -> Provider:
     settings = dict(spec) if isinstance(spec, Mapping) else {"use": spec}
     use = settings.pop("use", "local")
     if isinstance(use, str):
-        use = load_object(use, base) if is_reference(use) else _look_up(stage, use, settings, base)
+        use = _load(stage, use, base) if is_reference(use) else _look_up(stage, use, settings, base)
     if isinstance(use, Provider):
         if settings:
             raise ConfigError(f"{use.label} is already built, so it takes no {min(settings)!r}")
@@ -104,6 +104,13 @@ def _build(stage: str, spec: object, base: Path | None) -> Provider:
         wanted = _PORTS[stage].__name__
         raise ConfigError(f"{type(use).__name__} must be a subclass of trio_agent.{wanted}")
     return use
+
+
+def _load(stage: str, reference: str, base: Path | None) -> object:
+    name, _, model = reference.partition(":")
+    if name in _CLASSES[stage]:
+        raise ConfigError(f"write a slash before the model, as in '{name}/{model}'")
+    return load_object(reference, base)
 
 
 def _look_up(

@@ -1,0 +1,97 @@
+"""Holding calls from the command line: what is shown, and what Ctrl-C does."""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TextIO
+
+import trio
+
+from ..actors.channels import open_service_nursery
+from ..actors.errors import ConfigError
+from ..actors.messages.events import ErrorOccurred
+from ..actors.ports import Transport
+from ..actors.runtime import Runtime, open_runtime
+from ..graph import Graph
+from ..session import Session, open_session
+from .terminal import printable
+from .views import LiveView, PlainView, TypingView, View
+
+
+def tell(text: str) -> None:
+    """Say something beside the conversation, where it cannot spoil piped output."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def view_for(output: TextIO, *, typing: bool = False) -> PlainView:
+    if not output.isatty() or os.environ.get("TERM") == "dumb":
+        return PlainView()
+    return (TypingView if typing else LiveView)(colour=not os.environ.get("NO_COLOR"))
+
+
+def check_writable(folder: Path) -> None:
+    """Find out now, not when the call is over."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "it is a file" if folder.is_file() else error.strerror
+        raise ConfigError(f"cannot write to the folder {folder}: {reason}") from None
+
+
+class Console:
+    """Holds one call at a time, all on one runtime."""
+
+    def __init__(self, graph: Graph, output: TextIO, make_view: Callable[[], View]) -> None:
+        self.was_interrupted = False
+        self.last_failure: ErrorOccurred | None = None
+        self._graph = graph
+        self._output = output
+        self._make_view = make_view
+        self._session: Session | None = None
+
+    async def hold_call(self, runtime: Runtime, transport: Transport, record: Path | None) -> None:
+        agent, view = self._graph.make_agent(), self._make_view()
+        try:
+            async with open_session(
+                agent, transport, self._graph, runtime=runtime, record=record
+            ) as self._session:
+                async for event in self._session.events():
+                    if isinstance(event, ErrorOccurred) and not event.recoverable:
+                        self.last_failure = event
+                    if text := view.render(event):
+                        # In a thread, so that a slow reader of the output cannot stall the audio.
+                        await trio.to_thread.run_sync(self._write, text)
+        finally:
+            self._session = None
+
+    def status(self) -> int:
+        """1 if something failed for good, which is then said once more."""
+        if self.last_failure is None:
+            return 0
+        tell(f"trio-agent: {self.last_failure.source} failed: {self.last_failure.message}")
+        return 1
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Runtime]:
+        """Ctrl-C hangs up. With no call to hang up, or the second time, it leaves the block."""
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            async with open_runtime() as runtime, open_service_nursery() as nursery:
+                nursery.start_soon(self._watch, signals, nursery.cancel_scope)
+                yield runtime
+
+    async def _watch(self, signals: AsyncIterator[int], scope: trio.CancelScope) -> None:
+        async for _ in signals:
+            if self._session is None or self.was_interrupted:
+                scope.cancel()
+            else:
+                self._session.close(reason="interrupted", drain=False)
+            self.was_interrupted = True
+
+    def _write(self, text: str) -> None:
+        self._output.write(text)
+        self._output.flush()

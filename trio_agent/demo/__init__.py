@@ -1,0 +1,1 @@
+"""The caller of `trio-agent demo`, who puts the agent's turn taking through its paces."""
