@@ -72,10 +72,7 @@ class NeverCloses(Echo):
 
 
 class OneCallOnly(Echo):
-    @asynccontextmanager
-    async def open(self, call):
-        self.busy = False
-        yield self
+    busy = False
 
     async def generate(self, request, chunks):
         assert not self.busy, "busy"

@@ -55,6 +55,8 @@ class AssemblyAISTT(StreamingSTT):
 
     def _configure(self) -> None:
         self.timed = self.model in _TIMED
+        if self.model == _ENGLISH:
+            self._english_only(instead=_MULTILINGUAL)
         self._settings = {"format_turns": True} | self._extra | self._settings
         if "inactivity_timeout" in self._settings:
             keep_alive = {"type": "KeepAlive"}
@@ -63,11 +65,9 @@ class AssemblyAISTT(StreamingSTT):
     def _url(self, language: str | None) -> str:
         fixed = {"speech_model": self.model, "encoding": "pcm_s16le", "sample_rate": LISTENING_RATE}
         query = self._settings | fixed
-        if self.model == _ENGLISH:
-            self._require_english(language, _MULTILINGUAL)
-        elif self.model == _MULTILINGUAL:
+        if self.model == _MULTILINGUAL:
             query.setdefault("language_detection", True)
-        elif language is not None:
+        elif language is not None and self.model != _ENGLISH:
             query["language_codes"] = [primary(language)]
         lists = {name: json.dumps(v) for name, v in query.items() if isinstance(v, list | tuple)}
         return self._account.socket_url("/v3/ws", query | lists)

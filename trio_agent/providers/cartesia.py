@@ -1,6 +1,7 @@
 """Cartesia's Ink recognition and Sonic speech."""
 
 import base64
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
@@ -103,6 +104,10 @@ class _DeltaReader(Reader):
         self._words: list[Word] = []
         self._language: str | None = None
         self._unflushed = False
+        self._flushes: deque[float] = deque(maxlen=64)
+
+    def flushed(self, position: float) -> None:
+        self._flushes.append(position)
 
     def wants_flush(self, speaking: bool) -> bool:
         wanted = self._unflushed and not speaking
@@ -113,7 +118,8 @@ class _DeltaReader(Reader):
         kind = message.get("type")
         self.finished = kind == "done"
         if kind in ("flush_done", "done"):
-            yield self._release()
+            final, position = self._release(), self._flushes.popleft() if self._flushes else None
+            yield final if final.text else Transcript("", end=position)
         elif kind == "transcript" and message["text"]:
             self._language = message.get("language")
             text = self._text + message["text"]

@@ -124,6 +124,8 @@ class DeepgramFluxSTT(StreamingSTT):
 
     def _configure(self) -> None:
         self.timed = self.model in ("flux-general-en", "flux-general-multi")
+        if self.model.endswith("-en"):
+            self._english_only(instead="flux-general-multi")
         settings = self._settings
         if not settings.pop("eager", True):
             settings.pop("eager_eot_threshold", None)
@@ -132,9 +134,7 @@ class DeepgramFluxSTT(StreamingSTT):
 
     def _url(self, language: str | None) -> str:
         query = self._extra | self._settings | {"model": self.model} | _FORMAT
-        if self.model.endswith("-en"):
-            self._require_english(language, "flux-general-multi")
-        elif language not in (None, "multi"):
+        if language not in (None, "multi") and not self.model.endswith("-en"):
             query["language_hint"] = primary(language)
         return self._account.socket_url("/v2/listen", query)
 

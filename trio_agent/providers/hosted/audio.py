@@ -41,7 +41,8 @@ class StreamClock:
     """
 
     def __init__(self) -> None:
-        self._sent = 0.0
+        self.sent = 0.0
+        """Seconds of audio so far, added silence included."""
         self._offsets: list[float] = []
         self._stretches: list[tuple[float, float]] = []
         """The session's start and end of the unbroken audio that begins at each offset."""
@@ -52,15 +53,15 @@ class StreamClock:
         if last is not None and abs(frame.start - last[1]) < _SEAMLESS:
             self._stretches[-1] = (last[0], frame.end)
         else:
-            self._offsets.append(self._sent)
+            self._offsets.append(self.sent)
             self._stretches.append((frame.start, frame.end))
             del self._offsets[:-_MOST_STRETCHES], self._stretches[:-_MOST_STRETCHES]
-        self._sent += frame.duration
+        self.sent += frame.duration
         self._padded = False
 
     def add_silence(self, duration: float) -> None:
         """Silence that the session never heard. It takes no time on the session's clock."""
-        self._sent += duration
+        self.sent += duration
         self._padded = True
 
     def start(self, stream_time: float) -> float:

@@ -69,7 +69,9 @@ class Sieve:
         return self.sift(evolve(self._interim, is_final=True, eager=False))
 
     def _is_news(self, empty: Transcript) -> bool:
-        owed = self._interim is not None or self._promised_more
+        owed = self._interim is not None or (
+            self._promised_more and not self._sound_outlasts(empty)
+        )
         ends_turn = empty.end_of_turn and self._in_turn
         return owed or ends_turn or (self._wordless and self._covers_sound(empty))
 

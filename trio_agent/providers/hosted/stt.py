@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from trio.abc import ReceiveChannel, SendChannel
 
 from ...actors.channels import open_service_nursery
-from ...actors.errors import ProviderError
+from ...actors.errors import ConfigError, ProviderError
 from ...actors.messages.audio import LISTENING_RATE, AudioFrame, Flush, InputEnabled
 from ...actors.messages.transcripts import Transcript, Word
 from ...actors.ports import STT, STTInput
@@ -48,6 +48,9 @@ class Reader(ABC):
         """For a service that holds words back until it is asked."""
         return False
 
+    def flushed(self, position: float) -> None:  # noqa: B027
+        """A flush was sent after this many seconds of audio."""
+
 
 def spanning(transcript: Transcript, words: Sequence[Word]) -> Transcript:
     """The transcript with these words, and their times for its own."""
@@ -64,6 +67,7 @@ def mean_confidence(words: Iterable[Message]) -> float | None:
 class StreamingSTT(HostedProvider, STT):
     _dialect: Dialect
     _commands: Commands
+    _for_other_languages: str | None = None
 
     @abstractmethod
     def _url(self, language: str | None) -> str: ...
@@ -71,10 +75,15 @@ class StreamingSTT(HostedProvider, STT):
     @abstractmethod
     def _reader(self) -> Reader: ...
 
-    def _require_english(self, language: str | None, instead: str) -> None:
-        if primary(language) not in (None, "en"):
-            said = f"{self.model} knows only English, not {language!r}; use {instead}"
-            raise self._account.error(said, retryable=False)
+    def _english_only(self, instead: str) -> None:
+        self._for_other_languages = instead
+        if complaint := self._cannot_hear(self.language):
+            raise ConfigError(complaint)
+
+    def _cannot_hear(self, language: str | None) -> str | None:
+        if self._for_other_languages is None or primary(language) in (None, "en"):
+            return None
+        return f"{self.model} knows only English, not {language!r}; use {self._for_other_languages}"
 
     async def transcribe(
         self,
@@ -83,6 +92,8 @@ class StreamingSTT(HostedProvider, STT):
         language: str | None,
     ) -> None:
         language = language or self.language
+        if complaint := self._cannot_hear(language):
+            raise self._account.error(complaint, retryable=False)
         url, sieve = self._url(language), Sieve(language)
         while True:
             async with open_connection(self._account, url, self._dialect, self._liveness) as link:
@@ -212,6 +223,7 @@ class _Stream:
         if self._commands.flush is not None and self._closing.deadline == math.inf:
             self._uplink.empty()
             self._connection.send(self._commands.flush)
+            self._reader.flushed(self._uplink.clock.sent)
 
     def _retime(self, heard: Transcript) -> Transcript:
         def span(start: float, end: float) -> tuple[float, float]:

@@ -131,7 +131,7 @@ class ContextTTS(HostedProvider, TTS):
             if context.id in connection.unfinished:
                 _send(connection, context.cancel())
                 # A service can answer pings and nothing else. A retry must not go there again.
-                if connection.last_message < began < trio.current_time() - self._liveness:
+                if connection.last_message <= began < trio.current_time() - self._liveness:
                     connection.retire()
 
     def _read(self, context: Context, message: Message, offset: float) -> list[AudioFrame | Word]:

@@ -180,9 +180,13 @@ async def _use_and_cut(opened: Any, use: Use, patience: Patience) -> None:
 async def _two_calls(provider: Provider, runtime: Runtime, use: Use, patience: Patience) -> None:
     async def call() -> None:
         async with open_call(provider, runtime, patience) as opened:
-            await use(opened, Trial())
+            with patience.step("two calls at once"):
+                await use(opened, Trial())
 
-    with patience.step("two calls at once"):
+    try:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(call)
             nursery.start_soon(call)
+    except ExceptionGroup as group:
+        first = leaves(group)[0]
+        raise first from first.__cause__
