@@ -1,0 +1,78 @@
+"""Writes SmolLM2-135M-Instruct in the format that llama-server loads."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def cached_gguf(folder: Path) -> Path:
+    path = folder / "smollm2-135m-instruct.gguf"
+    if not path.exists():
+        from huggingface_hub import hf_hub_download
+
+        partial = path.with_suffix(".partial")
+        _write(lambda name: Path(hf_hub_download(REPOSITORY, name)), partial)
+        partial.rename(path)
+    return path
+
+
+def _write(download, path):
+    import gguf
+
+    config = json.loads(download("config.json").read_text())
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    _add_tokenizer(writer, download, config)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    for name, weights in _tensors(download("model.safetensors")):
+        if count := heads.get(name.split(".")[-2]):
+            # llama.cpp rotates neighbouring pairs, where the original rotates the two halves.
+            halves = weights.reshape(count, 2, -1, weights.shape[1])
+            weights = halves.swapaxes(1, 2).reshape(weights.shape)
+        weights = weights.astype(np.float16) if weights.ndim == 2 else weights
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weights)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _add_tokenizer(writer, download, config):
+    from gguf import TokenType
+
+    tokenizer = json.loads(download("tokenizer.json").read_text("utf-8"))
+    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
+    special = {token["content"] for token in tokenizer["added_tokens"]}
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [TokenType.CONTROL if t in special else TokenType.NORMAL for t in tokens]
+    )
+    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    settings = json.loads(download("tokenizer_config.json").read_text("utf-8"))
+    writer.add_chat_template(settings["chat_template"])
+
+
+def _tensors(path):
+    from safetensors import deserialize
+
+    for name, tensor in deserialize(path.read_bytes()):
+        assert tensor["dtype"] == "BF16"
+        upper_halves = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32)
+        yield name, (upper_halves << 16).view(np.float32).reshape(tensor["shape"])

@@ -1,0 +1,116 @@
+"""A call's warm HTTP client, with every fault as a `ProviderError`."""
+
+import copy
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any, Self, cast
+from urllib.parse import urlsplit
+
+import httpx
+import trio
+
+from trio_agent.actors.channels import open_service_nursery
+from trio_agent.actors.clock import real_time, run_blocking
+from trio_agent.actors.errors import ConfigError
+from trio_agent.actors.runtime import CallContext, Runtime
+
+from ..hosted.account import Account
+from ._service import OpenAIProvider, endpoint
+
+LONGEST_MESSAGE = 1 << 20
+_KEEP_IDLE = 120.0
+
+
+class Body:
+    """A response's bytes, as they arrive."""
+
+    def __init__(self, account: Account, kind: str, pieces: AsyncIterator[bytes]) -> None:
+        self.kind = kind
+        self._account, self._pieces = account, pieces
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._pieces
+
+    async def read(self) -> bytes:
+        data = bytearray()
+        async for piece in self:
+            data += piece
+            if len(data) > LONGEST_MESSAGE:
+                raise self._account.error("the answer is far too long")
+        return bytes(data)
+
+
+class Client:
+    def __init__(self, http: httpx.AsyncClient, account: Account) -> None:
+        self._http, self._account = http, account
+        self._went_cold = trio.Event()
+
+    @asynccontextmanager
+    async def post(self, path: str, **content: Any) -> AsyncIterator[Body]:
+        """Leaving before the end closes the connection, which is what stops the server's work."""
+        account = self._account
+        url = account.http_url(endpoint(account, path))
+        try:
+            with real_time():
+                async with (
+                    self._http.stream("POST", url, headers=account.headers(), **content) as reply,
+                    aclosing(cast(AsyncGenerator[bytes], reply.aiter_bytes())) as pieces,
+                ):
+                    body = Body(account, reply.headers.get("content-type", ""), pieces)
+                    if not reply.is_success:
+                        raise account.status_error(
+                            reply.status_code, await body.read(), reply.headers
+                        )
+                    yield body
+        except (httpx.HTTPError, ssl.SSLError) as error:
+            unreached = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            what = "cannot reach" if unreached else "lost the connection to"
+            cause = str(error) or type(error).__name__
+            raise account.error(f"{what} {urlsplit(url).netloc}: {cause}") from None
+        except trio.Cancelled:
+            self._went_cold.set()
+            raise
+
+    async def keep_warm(self) -> None:
+        """Shake hands ahead of need: at the start, and after a barge-in has cost a connection."""
+        url = self._account.http_url(endpoint(self._account, "models"))
+        while True:
+            self._went_cold = trio.Event()
+            # The next real request reports whatever is wrong.
+            with suppress(httpx.HTTPError, ssl.SSLError, ConfigError), trio.move_on_after(10):
+                await self._http.head(url, headers=self._account.headers())
+            await self._went_cold.wait()
+
+
+def _load_tls() -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    # The first transport imports much of the HTTP stack, which is slow too.
+    httpx.AsyncHTTPTransport(verify=context)
+    return context
+
+
+async def _shared_tls(runtime: Runtime) -> ssl.SSLContext:
+    return await runtime.shared(_load_tls, lambda: run_blocking(_load_tls))
+
+
+class HTTPProvider(OpenAIProvider):
+    _client: Client | None = None
+
+    async def prepare(self, runtime: Runtime) -> None:
+        await super().prepare(runtime)
+        await _shared_tls(runtime)
+
+    @asynccontextmanager
+    async def open(self, call: CallContext) -> AsyncIterator[Self]:
+        http = httpx.AsyncClient(
+            verify=await _shared_tls(call.runtime),
+            timeout=httpx.Timeout(None, connect=self._liveness),
+            limits=httpx.Limits(max_connections=16, keepalive_expiry=_KEEP_IDLE),
+        )
+        opened = copy.copy(self)
+        opened._client = Client(http, self._account)
+        async with http, open_service_nursery() as nursery:
+            if self._account.http_url("").startswith("https:"):
+                nursery.start_soon(opened._client.keep_warm)
+            yield opened

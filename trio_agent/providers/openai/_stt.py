@@ -1,0 +1,139 @@
+"""Transcription of each sound that the session's VAD marks, one request for each."""
+
+import io
+import json
+import wave
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import trio
+from attrs import evolve
+from trio.abc import ReceiveChannel, SendChannel
+
+from trio_agent.actors.channels import open_service_nursery
+from trio_agent.actors.messages.audio import LISTENING_RATE, AudioFrame
+from trio_agent.actors.messages.transcripts import Transcript, Word
+from trio_agent.actors.ports import STT, STTInput
+
+from ..hosted.audio import to_pcm
+from ..hosted.connection import reading
+from ..hosted.provider import Rule
+from ..local._stretches import _BEFORE, Step, Stretches
+from ._http import HTTPProvider
+from ._service import language_hint
+
+_BACKLOG = 64
+_SHORTEST_WORD = 0.04
+_SHORTEST_FILE = LISTENING_RATE // 8
+"""In samples. The API refuses less than a tenth of a second."""
+_SURELY_SILENT = 0.6
+_UNSURE_OF_WORDS = -1.0
+
+
+class OpenAISTT(HTTPProvider, STT):
+    """Gives a final transcript for each sound, soon after it ends. There are no interim words."""
+
+    chunk_duration = 0.04
+    needs_vad = True
+    _default_model = "gpt-transcribe"
+    _rules: ClassVar[Mapping[str, Rule]] = {"prompt": str, "keywords": list, "temperature": (0, 1)}
+
+    def _configure(self) -> None:
+        self.timed = self.model == "whisper-1"
+
+    async def transcribe(
+        self,
+        audio: ReceiveChannel[STTInput],
+        transcripts: SendChannel[Transcript],
+        language: str | None,
+    ) -> None:
+        stretches = Stretches(glances=False)
+        queue, steps = trio.open_memory_channel[Step](_BACKLOG)
+        settled = 0.0
+        async with open_service_nursery() as nursery:
+            nursery.start_soon(_mark, audio, stretches, queue)
+            async for step in steps:
+                if step.kind == "opened":
+                    await transcripts.send(Transcript("", is_final=False, start=step.start))
+                    continue
+                origin = max(step.start - _BEFORE, settled)
+                settled = step.end if len(step.samples) else settled
+                final = await self._hear(step, origin, language or self.language)
+                more = stretches.is_open or steps.statistics().current_buffer_used > 0
+                await transcripts.send(evolve(final, more=more))
+
+    async def _hear(self, step: Step, origin: float, language: str | None) -> Transcript:
+        """`origin` is the time of the first sample, a little before the sound."""
+        if step.end - step.start < _SHORTEST_WORD:
+            return Transcript("", start=step.start, end=step.end)
+        file = {"file": ("speech.wav", _wav(step), "audio/wav")}
+        client = self._opened(self._client)
+        with trio.move_on_after(self._liveness):
+            form = self._form(language)
+            async with client.post("audio/transcriptions", data=form, files=file) as body:
+                data = await body.read()
+            with reading(self._account):
+                final = _transcript(json.loads(data), step, origin)
+            return (
+                final if final.language or language == "auto" else evolve(final, language=language)
+            )
+        raise self._account.error(f"no transcript came in {self._liveness:g} s")
+
+    def _form(self, language: str | None) -> dict[str, Any]:
+        form: dict[str, Any] = {"model": self.model, "response_format": "json"}
+        if self.timed:
+            form["response_format"] = "verbose_json"
+            form["timestamp_granularities"] = ["word", "segment"]
+        form |= language_hint(self.model, language) | self._settings | self._extra
+        return {
+            f"{name}[]" if isinstance(value, list | tuple) else name: (
+                json.dumps(value) if isinstance(value, dict) else value
+            )
+            for name, value in form.items()
+        }
+
+
+async def _mark(
+    audio: ReceiveChannel[STTInput], stretches: Stretches, queue: trio.MemorySendChannel[Step]
+) -> None:
+    async for item in audio:
+        for step in stretches.push(item):
+            # A draft at every short pause would be billed, and mostly thrown away.
+            if step.kind != "draft":
+                await queue.send(step)
+    for step in stretches.close():
+        await queue.send(step)
+    queue.close()
+
+
+def _wav(step: Step) -> bytes:
+    samples = np.pad(step.samples, (0, max(0, _SHORTEST_FILE - len(step.samples))))
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((1, 2, LISTENING_RATE, len(samples), "NONE", ""))
+        file.writeframes(to_pcm(AudioFrame.from_floats(samples, LISTENING_RATE)))
+    return buffer.getvalue()
+
+
+def _transcript(result: dict[str, Any], step: Step, origin: float) -> Transcript:
+    segments = result.get("segments")
+    if segments and all(map(_is_invented, segments)):
+        return Transcript("", start=step.start, end=step.end)
+    detected = [each["code"] for each in result.get("languages") or ()]
+
+    def on_clock(time: float) -> float:
+        return min(step.end, max(step.start, origin + time))
+
+    words = tuple(
+        Word(each["word"].strip(), on_clock(each["start"]), on_clock(each["end"]))
+        for each in result.get("words") or ()
+    )
+    language = detected[0] if detected else None
+    return Transcript(result["text"].strip(), True, step.start, step.end, words, language=language)
+
+
+def _is_invented(segment: dict[str, Any]) -> bool:
+    """Whisper puts words to noise. This is its makers' own test for that."""
+    silent, sure = segment.get("no_speech_prob") or 0, segment.get("avg_logprob") or 0
+    return bool(silent > _SURELY_SILENT and sure < _UNSURE_OF_WORDS)
