@@ -1,5 +1,7 @@
 """Each provider by itself, against a server that enforces its vendor's rules."""
 
+from itertools import groupby
+
 import numpy as np
 import pytest
 import trio
@@ -259,3 +261,28 @@ async def test_a_late_verdict_is_not_taken_for_the_next_overlap(clock, monkeypat
         with trio.move_on_after(0.2):
             await opened.judge(question("wait"))
         assert (await opened.judge(question("yeah", start=5))).is_interruption is False
+
+
+@each_vendor("nova")
+async def test_asked_to_find_turns_it_uses_pauses_and_failing_that_gaps(clock, vendor):
+    async with vendor.serve() as server, vendor.opened(server, detect_turns=True) as opened:
+        heard = await stream(opened.transcribe, frames("hello", 2, "book a table", 2))
+    ends = [(each.text, round(each.end, 2)) for each in heard if each.end_of_turn]
+    assert ends == [("hello", 0.28), ("", 3.18)]
+
+
+@each_vendor("tts")
+@pytest.mark.parametrize("fault", ["drop", "go_half_open"])
+@pytest.mark.parametrize("moment", [0.17, 0.22, 0.27, 0.32, 0.37])
+async def test_speech_that_breaks_off_goes_on_from_the_next_word(clock, vendor, fault, moment):
+    text = ["I am not only", "going onward tonight."]
+    async with vendor.serve() as server, vendor.opened(server) as opened:
+        chunks = await stream(
+            opened.synthesize, [*text, moment, lambda _: getattr(server, fault)()]
+        )
+    runs = [(level, len(list(run))) for level, run in groupby(audio_of(chunks).tolist())]
+    assert [level // 257 for level, _ in runs] == [1, 2, 3, 4, 5, 6, 8]
+    assert all(0.15 <= length / 24000 <= 0.45 for _, length in runs)
+    words = [chunk.text for chunk in chunks if isinstance(chunk, Word)]
+    assert words == [word for word in " ".join(text).split() if word in words]
+    assert len(server.attempts) == 2

@@ -54,7 +54,8 @@ async def test_every_message_fits_a_published_type(clock, name):
     async with vendor.serve() as server:
         if vendor.stage == "stt":
             items = [*frames("book a table", 0.3, "for two", 3, "hello"), Flush()]
-            async with vendor.opened(server) as opened:
+            settings = {"detect_turns": True} if name == "nova" else {}
+            async with vendor.opened(server, **settings) as opened:
                 await stream(opened.transcribe, [*items, InputEnabled(False), 5])
         else:
             async with vendor.opened(server, speed=1.1, language="fr") as opened:

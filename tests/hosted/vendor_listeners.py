@@ -62,7 +62,9 @@ class Nova(Listener):
             self.result(ear.take(), is_final=True, speech_final=True)
         elif ear.quiet >= 1 and ear.time - self.settled >= 1:
             self.result([], is_final=True)
-        elif self.last_word and ear.quiet >= int(self.query["utterance_end_ms"]) / 1000:
+        elif (
+            self.last_word and ear.quiet >= float(self.query.get("utterance_end_ms", "inf")) / 1000
+        ):
             self.send(type="UtteranceEnd", channel=[0, 1], last_word_end=self.last_word)
             self.last_word = None
         if self.has_new_words():

@@ -31,14 +31,14 @@ def _words(entries: list[Message]) -> list[Word]:
 
 
 class DeepgramSTT(StreamingSTT):
-    """nova-3 and its kin. It marks pauses, but leaves the turn to the session's own detector."""
+    """nova-3 and its kin. With `detect_turns`, the pauses that it reports end the user's turn."""
 
     chunk_duration = 0.08
-    detects_turns = True
     _service = _SERVICE
     _default_model = "nova-3"
     _rules: ClassVar[Mapping[str, Rule]] = {
         "keyterm": list,
+        "detect_turns": bool,
         "endpointing": (10, 60000),
         "utterance_end_ms": (1000, 60000),
         "punctuate": bool,
@@ -55,19 +55,24 @@ class DeepgramSTT(StreamingSTT):
         if self.model.startswith("flux"):
             raise ConfigError(f"{self.model} speaks another protocol: use DeepgramFluxSTT")
         self.timed = self.model.split("-")[:2] in (["nova", "2"], ["nova", "3"])
+        self.detects_turns = self._settings.pop("detect_turns", False)
+        if self.detects_turns:
+            self.recommended_options = {"turn_detection": "stt"}
+            self._settings = {"endpointing": 300, "utterance_end_ms": 1000} | self._settings
 
     def _url(self, language: str | None) -> str:
-        defaults = {"punctuate": True, "endpointing": 100, "utterance_end_ms": 1000}
+        defaults = {"punctuate": True, "endpointing": 100}
         fixed = {"model": self.model, "language": language, "channels": 1, "interim_results": True}
         query = defaults | self._extra | self._settings | fixed | _FORMAT
         return self._account.socket_url("/v1/listen", query)
 
     def _reader(self) -> Reader:
-        return _NovaReader()
+        return _NovaReader(self.detects_turns)
 
 
 class _NovaReader(Reader):
-    def __init__(self) -> None:
+    def __init__(self, detects_turns: bool) -> None:
+        self._detects_turns = detects_turns
         self._open_since: float | None = None
         """Where the last final ended, if no pause has been reported after it."""
 
@@ -75,17 +80,17 @@ class _NovaReader(Reader):
         kind = message.get("type")
         self.finished = kind == "Metadata"
         if kind == "Results":
-            heard = _result(message)
+            heard = _result(message, self._detects_turns)
             if heard.is_final and (heard.text or heard.end_of_turn):
                 self._open_since = None if heard.end_of_turn else heard.end
             if heard.is_final or heard.text:
                 yield heard
-        elif kind == "UtteranceEnd" and self._open_since is not None:
+        elif kind == "UtteranceEnd" and self._detects_turns and self._open_since is not None:
             yield Transcript("", end=self._open_since, end_of_turn=True)
             self._open_since = None
 
 
-def _result(message: Message) -> Transcript:
+def _result(message: Message, detects_turns: bool) -> Transcript:
     best: Message = next(iter(message["channel"]["alternatives"]), {})
     text, final = best.get("transcript") or "", bool(message.get("is_final"))
     paused = final and bool(message.get("speech_final"))
@@ -97,7 +102,7 @@ def _result(message: Message) -> Transcript:
         confidence=best.get("confidence") if text else None,
         language=next(iter(best.get("languages") or ()), None),
         more=final and bool(text) and not paused and not message.get("from_finalize"),
-        end_of_turn=paused,
+        end_of_turn=paused and detects_turns,
     )
     return spanning(heard, _words(best.get("words") or []))
 

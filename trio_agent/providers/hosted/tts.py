@@ -1,6 +1,7 @@
 """Synthesis in contexts on one warm socket. A vendor supplies an address and a `Context`."""
 
 import copy
+import logging
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
@@ -12,19 +13,23 @@ from attrs import evolve
 from trio.abc import ReceiveChannel, SendChannel
 
 from ...actors.channels import open_service_nursery
-from ...actors.errors import ConfigError, TrioAgentError
+from ...actors.errors import ConfigError, ProviderError, TrioAgentError
 from ...actors.messages.audio import AudioFrame
 from ...actors.messages.transcripts import Word
 from ...actors.ports import TTS, SynthesisBegan, TTSChunk
 from ...actors.runtime import CallContext
-from ...actors.text.words import has_words
+from ...actors.text.timing import time_words
+from ...actors.text.words import has_words, split_words, word_ends
 from .audio import PCMDecoder
-from .connection import Connection, Dialect, Message, Outgoing, reading
+from .connection import Connection, Dialect, Inbox, Message, Outgoing, reading
 from .provider import HostedProvider, Rule, primary
 from .warm import WarmConnection, keep_warm
 
+logger = logging.getLogger("trio_agent")
+
 VOICE_RULES: Mapping[str, Rule] = {"voice": str, "voices": dict}
 
+_MOST_RESUMES = 2
 _LINGER = 0.5
 """Text that comes within this time of the last shares its context, and so its intonation.
 
@@ -91,21 +96,32 @@ class ContextTTS(HostedProvider, TTS):
         self, text: ReceiveChannel[str], chunks: SendChannel[TTSChunk], language: str | None
     ) -> None:
         language = language or self.language
-        script, offset = _Script(text), 0.0
+        script, output, resumes = _Script(text), _Output(chunks), 0
         while (first := await script.next()) is not None:
             await chunks.send(SynthesisBegan())
             connection, context = await self._connect(language), self._context(language)
-            with connection.listen(context.id) as inbox:
-                async with self._speaking(connection, context, first, script):
-                    last = False
-                    while not last:
-                        message = await inbox.receive()
-                        last = self._dialect.is_last(message)
-                        for chunk in self._read(context, message, offset):
-                            await chunks.send(chunk)
-            if not context.audio.duration:
-                raise self._account.error("the text came back with no audio")
-            offset += context.audio.duration
+            try:
+                async with self._speaking(connection, context, first, script) as inbox:
+                    await self._relay(inbox, context, output)
+            except ProviderError as error:
+                # The engine repeats a segment only while none of it has been heard.
+                if not (error.retryable and output.duration) or resumes == _MOST_RESUMES:
+                    raise
+                resumes += 1
+                logger.info("%s; going on from the next word", error)
+                script.put_back(output.unspoken(" ".join(script.said)))
+            output.end_context()
+
+    async def _relay(self, inbox: Inbox, context: Context, output: "_Output") -> None:
+        last = False
+        while not last:
+            message = await inbox.receive()
+            last = self._dialect.is_last(message)
+            with reading(self._account):
+                found = [chunk for chunk in context.read(message) if chunk is not None]
+            await output.add(found, last=last)
+        if not context.audio.duration:
+            raise self._account.error("the text came back with no audio")
 
     async def _connect(self, language: str | None) -> Connection:
         if self._warm is None:
@@ -119,55 +135,90 @@ class ContextTTS(HostedProvider, TTS):
     @asynccontextmanager
     async def _speaking(
         self, connection: Connection, context: Context, first: str, script: "_Script"
-    ) -> AsyncIterator[None]:
+    ) -> AsyncIterator[Inbox]:
         """Send text while the block reads the answer, and cancel the context if it is cut short."""
         began = trio.current_time()
-        _send(connection, context.say(f"{first} "))
-        try:
-            async with open_service_nursery() as nursery:
-                nursery.start_soon(script.continue_in, connection, context)
-                yield
-        finally:
-            if context.id in connection.unfinished:
-                _send(connection, context.cancel())
-                # A service can answer pings and nothing else. A retry must not go there again.
-                if connection.last_message <= began < trio.current_time() - self._liveness:
-                    connection.retire()
+        with connection.listen(context.id) as inbox:
+            script.said = [first]
+            _send(connection, context.say(f"{first} "))
+            try:
+                async with open_service_nursery() as nursery:
+                    nursery.start_soon(script.continue_in, connection, context)
+                    yield inbox
+            finally:
+                if context.id in connection.unfinished:
+                    _send(connection, context.cancel())
+                    # A service can answer pings and nothing else. A retry must not go there.
+                    if connection.last_message <= began < trio.current_time() - self._liveness:
+                        connection.retire()
 
-    def _read(self, context: Context, message: Message, offset: float) -> list[AudioFrame | Word]:
-        with reading(self._account):
-            return [
-                evolve(chunk, start=chunk.start + offset, end=chunk.end + offset)
-                if isinstance(chunk, Word)
-                else evolve(chunk, start=chunk.start + offset)
-                for chunk in context.read(message)
-                if chunk is not None
-            ]
+
+class _Output:
+    """Lays contexts end to end. A word is passed on once most of its audio has been."""
+
+    def __init__(self, chunks: SendChannel[TTSChunk]) -> None:
+        self.duration = 0.0
+        self._chunks = chunks
+        self._offset = 0.0
+        self._words: list[Word] = []
+        self._passed = 0
+
+    async def add(self, found: Iterable[AudioFrame | Word], *, last: bool) -> None:
+        offset = self._offset
+        for chunk in found:
+            if isinstance(chunk, Word):
+                self._words.append(chunk)
+            else:
+                await self._chunks.send(evolve(chunk, start=self.duration))
+                self.duration += chunk.duration
+        for word in self._words[self._passed :]:
+            if not (last or self._was_spoken(word)):
+                break
+            await self._chunks.send(Word(word.text, word.start + offset, word.end + offset))
+            self._passed += 1
+
+    def unspoken(self, text: str) -> str:
+        """What is left of a context's text, by the service's word times and then by estimate."""
+        timed, known = time_words(split_words(text), self._words, None), len(self._words)
+        spoken = sum(map(self._was_spoken, timed[:known]))
+        # Where the time is a guess, a word said twice is better than one left out.
+        spoken += sum(self._offset + word.end <= self.duration for word in timed[known:])
+        return text[[0, *word_ends(text)][spoken] :]
+
+    def end_context(self) -> None:
+        self._offset, self._words, self._passed = self.duration, [], 0
+
+    def _was_spoken(self, word: Word) -> bool:
+        return self._offset + (word.start + word.end) / 2 <= self.duration
 
 
 class _Script:
     """A segment's text, handed to one context after another."""
 
     def __init__(self, text: ReceiveChannel[str]) -> None:
+        self.said: list[str] = []
+        """In the present context."""
         self._text = text
-        self._late: str | None = None
+        self._returned = ""
+
+    def put_back(self, text: str) -> None:
+        self._returned = f"{text} {self._returned}"
 
     async def next(self) -> str | None:
-        late, self._late = self._late, None
-        if late is not None:
-            return late
-        async for piece in self._text:
-            if has_words(piece):
-                return piece.strip()
-        return None
+        piece: str | None
+        piece, self._returned = self._returned, ""
+        while piece is not None and not has_words(piece):
+            piece = await anext(self._text, None)
+        return piece and piece.strip()
 
     async def continue_in(self, connection: Connection, context: Context) -> None:
         with trio.move_on_after(_LINGER) as linger:
             while (piece := await self.next()) is not None:
                 # A busy process can wake long after the deadline.
                 if trio.current_time() > linger.deadline or context.id not in connection.unfinished:
-                    self._late = piece
+                    self.put_back(piece)
                     break
+                self.said.append(piece)
                 _send(connection, context.say(f"{piece} "))
                 linger.relative_deadline = _LINGER
         if context.id in connection.unfinished:
