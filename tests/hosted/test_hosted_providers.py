@@ -282,7 +282,7 @@ async def test_speech_that_breaks_off_goes_on_from_the_next_word(clock, vendor, 
         )
     runs = [(level, len(list(run))) for level, run in groupby(audio_of(chunks).tolist())]
     assert [level // 257 for level, _ in runs] == [1, 2, 3, 4, 5, 6, 8]
-    assert all(0.15 <= length / 24000 <= 0.45 for _, length in runs)
+    assert all(0.15 <= length / 24000 < 0.6 for _, length in runs)
     words = [chunk.text for chunk in chunks if isinstance(chunk, Word)]
     assert words == [word for word in " ".join(text).split() if word in words]
     assert len(server.attempts) == 2

@@ -1,8 +1,10 @@
+import ssl
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import pytest
 import trio
+import trustme
 
 from trio_agent import _websocket as ws
 from trio_agent.actors.channels import open_service_nursery
@@ -127,3 +129,25 @@ async def test_an_oversized_message_closes_the_socket():
         socket.send(bytes(11))
         with pytest.raises(ws.SocketClosed, match="1009"):
             await socket.receive()
+
+
+async def test_tls_needs_a_trusted_certificate(monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+
+    async def handle(stream):
+        with suppress(ws.SocketError):
+            async with ws.upgrade(trio.SSLStream(stream, context, server_side=True)) as request:
+                await echo(await request.accept(), request)
+
+    async with listening(handle) as url:
+        url = url.replace("ws:", "wss:")
+        with pytest.raises(ws.SocketError, match="CERTIFICATE_VERIFY_FAILED"):
+            async with ws.connect(url):
+                pass
+        trusting = ssl.create_default_context()
+        authority.configure_trust(trusting)
+        monkeypatch.setattr(ws, "_tls_context", lambda: trusting)
+        async with ws.connect(url) as socket:
+            socket.send("hello")
+            assert await socket.receive() == "hello"
