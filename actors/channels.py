@@ -1,7 +1,16 @@
 """Bounded channels with stated overflow rules, and the nursery that actors live in."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+import math
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterator,
+    Sequence,
+)
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import trio
@@ -57,6 +66,15 @@ def drain(receiver: trio.MemoryReceiveChannel[T], limit: int = 1 << 30) -> list[
     return items
 
 
+async def receive_until(inbox: trio.MemoryReceiveChannel[T], deadline: float) -> list[T]:
+    """The next item, or nothing once the deadline has passed."""
+    if deadline == math.inf:
+        return [await inbox.receive()]
+    with trio.CancelScope(deadline=deadline):
+        return [await inbox.receive()]
+    return []
+
+
 class CallbackChannel(trio.abc.SendChannel[T]):
     """Hands each item to a function in the sender's own task, which saves a task switch."""
 
@@ -71,21 +89,39 @@ class CallbackChannel(trio.abc.SendChannel[T]):
         await trio.lowlevel.checkpoint()
 
 
-@asynccontextmanager
-async def open_service_nursery() -> AsyncIterator[trio.Nursery]:
-    """A nursery whose tasks end with the block. A single exception comes out bare."""
+@contextmanager
+def bare_errors() -> Iterator[None]:
+    """Let a single exception out as itself, not in a group."""
     try:
-        async with trio.open_nursery() as nursery:
-            yield nursery
-            nursery.cancel_scope.cancel()
+        yield
     except BaseExceptionGroup as group:
         first, *others = leaves(group)
         if others:
             raise
-    else:
-        return
-    # Raised out here, so that the group does not become its context.
-    raise first
+        context, suppressed = first.__context__, first.__suppress_context__
+        try:
+            raise first from first.__cause__
+        finally:
+            # Raising it in here would make the group its context.
+            first.__context__, first.__suppress_context__ = context, suppressed
+
+
+@asynccontextmanager
+async def open_service_nursery() -> AsyncIterator[trio.Nursery]:
+    """A nursery whose tasks end with the block. A single exception comes out bare."""
+    with bare_errors():
+        async with trio.open_nursery() as nursery:
+            yield nursery
+            nursery.cancel_scope.cancel()
+
+
+async def for_each(items: AsyncIterable[T], handle: Callable[[T], Awaitable[None]]) -> None:
+    """Read a user's iterable, even a generator that yields inside a nursery or a cancel scope."""
+    async with AsyncExitStack() as stack:
+        if isinstance(generator := items, AsyncGenerator):
+            items = await stack.enter_async_context(trio.as_safe_channel(lambda: generator)())
+        async for item in items:
+            await handle(item)
 
 
 @asynccontextmanager

@@ -62,6 +62,12 @@ def _real_work_is_outstanding() -> bool:
     return bool(sum(getattr(io, name) for name in names) > 1)
 
 
+def is_simulated() -> bool:
+    """Whether time stands still while tasks run, so that many things can happen at one instant."""
+    clock = trio.lowlevel.current_clock()
+    return isinstance(clock, SkippingClock) or hasattr(clock, "autojump_threshold")
+
+
 @contextmanager
 def real_time() -> Iterator[None]:
     """Keep a `SkippingClock`, or Trio's `MockClock`, from jumping while the block runs."""

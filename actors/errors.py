@@ -27,6 +27,14 @@ class ToolError(TrioAgentError):
     """Raise this in a tool to show its message to the model. Other exceptions stay hidden."""
 
 
+class TaskAborted(ToolError):
+    """The dialogue that was awaited ended early: the call closed, or another agent took over."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The dialogue ended before it was complete ({reason}).")
+        self.reason = reason
+
+
 class StopResponse(TrioAgentError):
     """Raise this in `on_user_turn_completed` to keep the user's words and give no reply."""
 

@@ -111,6 +111,9 @@ class LLM(Provider, ABC):
     async def generate(self, request: LLMRequest, chunks: SendChannel[LLMChunk]) -> None:
         """Stream one answer. Send each `FunctionCall` whole."""
 
+    async def prefill(self, request: LLMRequest) -> None:
+        """Get ready for requests that will begin with these items. It runs before the call."""
+
 
 class TTS(Provider, ABC):
     @abstractmethod

@@ -1,0 +1,159 @@
+"""Voice agents on Trio."""
+
+from . import aio, events
+from .actors.clock import SkippingClock, real_time, run_blocking
+from .actors.errors import (
+    ConfigError,
+    ProviderError,
+    QueueFullError,
+    StopResponse,
+    TaskAborted,
+    ToolError,
+    TrioAgentError,
+)
+from .actors.messages.audio import (
+    AudioFrame,
+    Flush,
+    InputEnabled,
+    SpeechContinued,
+    SpeechEnded,
+    SpeechPaused,
+    SpeechStarted,
+    VADEvent,
+)
+from .actors.messages.caller import CallerInput, CommitTurn, EndOfInput, HangUp, Keypress, TypedText
+from .actors.messages.chat import (
+    AgentConfigUpdate,
+    AgentHandoff,
+    ChatItem,
+    ChatMessage,
+    FunctionCall,
+    FunctionCallOutput,
+    LLMChunk,
+    LLMRequest,
+    ReplyId,
+    ToolSchema,
+    Usage,
+)
+from .actors.messages.events import Event
+from .actors.messages.options import Options
+from .actors.messages.transcripts import (
+    OverlapAnswer,
+    OverlapQuestion,
+    Transcript,
+    TurnAnswer,
+    TurnQuestion,
+    Word,
+)
+from .actors.policy.voice import VoiceTracker
+from .actors.ports import (
+    LLM,
+    STT,
+    TTS,
+    VAD,
+    OverlapDetector,
+    Provider,
+    RealtimeModel,
+    SentenceTTS,
+    STTInput,
+    SynthesisBegan,
+    Transport,
+    TTSChunk,
+    TurnModel,
+    VADInput,
+)
+from .actors.runtime import CallContext, Runtime, open_runtime
+from .actors.text.sentences import SentenceSplitter
+from .agent import Agent
+from .chat_context import ChatContext, UserMessage
+from .graph import Graph
+from .handles import SpeechHandle, Update
+from .session import Session, open_session
+from .task import AgentTask
+from .tools import FunctionTool, RunContext, ToolFlag, Toolset, end_call, function_tool
+from .transports import LocalAudio, Recording, TextLines
+
+__all__ = [
+    "LLM",
+    "STT",
+    "TTS",
+    "VAD",
+    "Agent",
+    "AgentConfigUpdate",
+    "AgentHandoff",
+    "AgentTask",
+    "AudioFrame",
+    "CallContext",
+    "CallerInput",
+    "ChatContext",
+    "ChatItem",
+    "ChatMessage",
+    "CommitTurn",
+    "ConfigError",
+    "EndOfInput",
+    "Event",
+    "Flush",
+    "FunctionCall",
+    "FunctionCallOutput",
+    "FunctionTool",
+    "Graph",
+    "HangUp",
+    "InputEnabled",
+    "Keypress",
+    "LLMChunk",
+    "LLMRequest",
+    "LocalAudio",
+    "Options",
+    "OverlapAnswer",
+    "OverlapDetector",
+    "OverlapQuestion",
+    "Provider",
+    "ProviderError",
+    "QueueFullError",
+    "RealtimeModel",
+    "Recording",
+    "ReplyId",
+    "RunContext",
+    "Runtime",
+    "STTInput",
+    "SentenceSplitter",
+    "SentenceTTS",
+    "Session",
+    "SkippingClock",
+    "SpeechContinued",
+    "SpeechEnded",
+    "SpeechHandle",
+    "SpeechPaused",
+    "SpeechStarted",
+    "StopResponse",
+    "SynthesisBegan",
+    "TTSChunk",
+    "TaskAborted",
+    "TextLines",
+    "ToolError",
+    "ToolFlag",
+    "ToolSchema",
+    "Toolset",
+    "Transcript",
+    "Transport",
+    "TrioAgentError",
+    "TurnAnswer",
+    "TurnModel",
+    "TurnQuestion",
+    "TypedText",
+    "Update",
+    "Usage",
+    "UserMessage",
+    "VADEvent",
+    "VADInput",
+    "VoiceTracker",
+    "Word",
+    "aio",
+    "end_call",
+    "events",
+    "function_tool",
+    "open_runtime",
+    "open_session",
+    "real_time",
+    "run_blocking",
+]

@@ -1,0 +1,228 @@
+"""What the application and its code ask of the supervisor, and what the supervisor answers."""
+
+from typing import Literal, TypeAlias
+
+from attrs import field, frozen
+
+from ..ports import RealtimeModel
+from .agents import AgentSpec, Behaviour, ToolResult, TurnReview
+from .audio import InputEnabled
+from .caller import CommitTurn, EndOfInput, TypedText
+from .chat import ChatItem, ChatMessage, FunctionCall
+from .events import Event
+from .options import Options, Overrides
+from .speech import (
+    CutSpeech,
+    Script,
+    SetGate,
+    SetHoldAudio,
+    SetVolume,
+    SpeechReport,
+    StartSpeech,
+    StartSynthesis,
+)
+from .turns import ClearTurn, Configure, EndTurn, FloorView, StopListening, Tick, TurnReport
+
+Outcome: TypeAlias = Literal["played", "cut", "dropped", "failed"]
+
+
+@frozen
+class Speak:
+    """A `say()`, or with no script, a reply."""
+
+    handle_id: str
+    script: Script | None = None
+    user_input: str | None = None
+    instructions: str | None = None
+    allow_interruptions: bool = True
+    add_to_history: bool = True
+    origin: Literal["app", "enter", "exit", "hook", "tool", "turn", "result", "apology"] = "app"
+
+
+@frozen
+class Interrupt:
+    force: bool = False
+    handle_id: str | None = None
+    only_if_unheard: bool = False
+
+
+@frozen
+class UpdateOptions:
+    values: Overrides
+
+
+@frozen
+class UpdateSpec:
+    spec: AgentSpec
+
+
+@frozen
+class HandOff:
+    behaviour: Behaviour
+    call_id: str | None = None
+    """The tool call that asked for it, whose step must finish first."""
+
+
+@frozen
+class BeginTask:
+    spec: AgentSpec
+
+
+@frozen
+class EndTask:
+    behaviour: Behaviour
+
+
+@frozen
+class Close:
+    reason: str
+    drain: bool
+
+
+@frozen
+class TellWhenIdle:
+    pass
+
+
+Request: TypeAlias = (
+    Speak
+    | Interrupt
+    | TypedText
+    | CommitTurn
+    | ClearTurn
+    | InputEnabled
+    | UpdateOptions
+    | UpdateSpec
+    | HandOff
+    | BeginTask
+    | EndTask
+    | Close
+    | EndOfInput
+    | TellWhenIdle
+)
+
+
+@frozen
+class RunTool:
+    call: FunctionCall
+    behaviour: Behaviour = field(repr=False)
+    available: tuple[str, ...]
+    timeout: float
+    order: int
+    """Results of one instant are stored in this order."""
+
+
+@frozen
+class CancelTool:
+    call_id: str
+
+
+@frozen
+class ToolFinished:
+    call_id: str
+    result: ToolResult
+    is_error: bool = False
+
+
+@frozen
+class RunTurnHook:
+    behaviour: Behaviour = field(repr=False)
+    context: tuple[ChatItem, ...] = field(repr=False)
+    message: ChatMessage
+    timeout: float
+
+
+@frozen
+class TurnReviewed:
+    item_id: str
+    review: TurnReview
+
+
+@frozen
+class RunEnter:
+    behaviour: Behaviour = field(repr=False)
+
+
+@frozen
+class Entered:
+    behaviour: Behaviour = field(repr=False)
+
+
+@frozen
+class RunExit:
+    """Prepare the successor, if there is one, then run `on_exit`."""
+
+    behaviour: Behaviour = field(repr=False)
+    successor: Behaviour | None = field(repr=False)
+    timeout: float
+
+
+@frozen
+class Exited:
+    successor: AgentSpec | None
+
+
+@frozen
+class Truncate:
+    model: RealtimeModel = field(repr=False)
+    item_id: str
+    heard: float
+
+
+@frozen
+class AgentIdle:
+    pass
+
+
+@frozen
+class HistoryChanged:
+    items: tuple[ChatItem, ...] = field(repr=False)
+
+
+@frozen
+class SpeechDone:
+    handle_id: str
+    outcome: Outcome
+    reason: str
+
+
+@frozen
+class AgentChanged:
+    behaviour: Behaviour = field(repr=False)
+    options: Options = field(repr=False)
+
+
+@frozen
+class TaskOver:
+    behaviour: Behaviour = field(repr=False)
+    reason: str
+
+
+Notice: TypeAlias = Event | HistoryChanged | SpeechDone | AgentChanged | TaskOver
+"""For the application."""
+
+WorkReport: TypeAlias = ToolFinished | TurnReviewed | Entered | Exited
+SupervisorInput: TypeAlias = Request | TurnReport | SpeechReport | WorkReport | Event | Tick
+Command: TypeAlias = (
+    StartSpeech
+    | StartSynthesis
+    | CutSpeech
+    | SetGate
+    | SetVolume
+    | SetHoldAudio
+    | RunTool
+    | CancelTool
+    | RunTurnHook
+    | RunEnter
+    | RunExit
+    | Truncate
+    | Configure
+    | FloorView
+    | EndTurn
+    | CommitTurn
+    | ClearTurn
+    | InputEnabled
+    | StopListening
+    | AgentIdle
+    | Notice
+)

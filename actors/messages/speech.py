@@ -1,0 +1,143 @@
+"""What passes along one speech's pipeline, and between playout and the supervisor."""
+
+from collections.abc import AsyncIterable
+from typing import Literal, TypeAlias
+
+import trio
+from attrs import field, frozen
+
+from ..text.words import WordSplitter
+from .agents import Stages
+from .audio import AudioFrame, Flush
+from .chat import FunctionCall, LLMRequest
+from .options import Timeouts
+from .transcripts import Word
+
+Script: TypeAlias = str | AsyncIterable[str | Flush]
+ReplyPart: TypeAlias = str | Flush | AudioFrame
+"""From the LLM actor to the TTS actor: sentences, segment ends, and a model's own voice."""
+
+
+@frozen
+class SegmentText:
+    text: str
+    silent: bool = False
+    """There is no TTS, so showing the text delivers it."""
+
+
+@frozen
+class SegmentEnd:
+    pass
+
+
+TrackItem: TypeAlias = SegmentText | AudioFrame | Word | SegmentEnd
+"""From the TTS actor to playout. A segment that the channel's end cuts short has failed."""
+
+Gate: TypeAlias = Literal["open", "held", "paused"]
+
+
+@frozen
+class StartSpeech:
+    speech_id: str
+    source: LLMRequest | Script = field(repr=False)
+    stages: Stages = field(repr=False)
+    """Chains stand in the order in which to try them."""
+    timeouts: Timeouts = field(repr=False)
+    preemptive: bool = False
+
+    @property
+    def speaks_itself(self) -> bool:
+        """The LLM gives the audio too."""
+        return self.stages.realtime is not None and isinstance(self.source, LLMRequest)
+
+
+@frozen
+class StartSynthesis:
+    speech_id: str
+
+
+@frozen
+class CutSpeech:
+    speech_id: str
+    reason: str
+    listener_gone: bool = False
+
+
+@frozen
+class AttachTrack:
+    speech_id: str
+    items: trio.MemoryReceiveChannel[TrackItem]
+    split_words: WordSplitter
+
+
+@frozen
+class SetGate:
+    """Gives the floor to this speech. A hold is void once its audio has begun."""
+
+    speech_id: str
+    gate: Gate
+    reason: str
+
+
+@frozen
+class SetVolume:
+    volume: float
+
+
+@frozen
+class SetHoldAudio:
+    audio: AudioFrame | None
+
+
+@frozen
+class Wake:
+    """There may be audio to send."""
+
+
+PlayoutInput: TypeAlias = AttachTrack | SetGate | CutSpeech | SetVolume | SetHoldAudio | Wake
+
+
+@frozen
+class SpeechPlayed:
+    speech_id: str
+    heard: str
+    position: float
+    complete: bool
+
+
+@frozen
+class Milestone:
+    speech_id: str
+    name: Literal["first_token", "synthesis_began", "first_audio"]
+
+
+@frozen
+class ReplyGenerated:
+    speech_id: str
+    calls: tuple[FunctionCall, ...]
+
+
+@frozen
+class ReplyNamed:
+    speech_id: str
+    item_id: str
+
+
+@frozen
+class StageFailed:
+    stage: str
+    message: str
+    final: bool
+    provider: object = field(default=None, repr=False)
+    speech_id: str | None = None
+
+
+@frozen
+class StageWorked:
+    stage: str
+    provider: object = field(repr=False)
+
+
+SpeechReport: TypeAlias = (
+    SpeechPlayed | Milestone | ReplyGenerated | ReplyNamed | StageFailed | StageWorked
+)

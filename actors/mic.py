@@ -1,0 +1,187 @@
+"""The mic actor: reads the transport, and gives each listener 16 kHz audio in its own chunks.
+
+A listener that falls behind loses its oldest audio, so none can stall the others.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import trio
+from attrs import define, field, frozen
+
+from .channels import CallbackChannel, LossySender, filtered
+from .errors import describe
+from .mailbox import Inbox, Outbox
+from .messages.agents import Stages
+from .messages.audio import (
+    LISTENING_RATE,
+    AudioFrame,
+    Flush,
+    Heard,
+    InputEnabled,
+    Samples,
+    TapeEntry,
+)
+from .messages.caller import HangUp, Keypress, TypedText
+from .messages.commands import AgentIdle, Close, SupervisorInput, TellWhenIdle
+from .messages.events import ErrorOccurred
+from .policy.audio_clock import AudioClock
+from .ports import STTInput, Transport, VADInput
+from .resample import Resampler
+from .runtime import CallContext
+
+WINDOW_CHUNK = 0.04
+"""The least length of the frames that the turn model and the overlap detector keep."""
+
+
+@frozen
+class Outputs:
+    vad: LossySender[VADInput]
+    stt: LossySender[STTInput]
+    turn_model: LossySender[AudioFrame]
+    overlap: LossySender[AudioFrame]
+    tape: LossySender[TapeEntry] | None
+    turn_detector: Outbox[Keypress]
+    supervisor: Outbox[SupervisorInput]
+
+
+@define
+class _Feed:
+    """Gathers frames into chunks, because waking an actor costs more than the audio does."""
+
+    _size: int
+    _readers: Sequence[LossySender[AudioFrame]]
+    _pieces: list[Samples] = field(factory=list)
+    _count: int = 0
+    _end: float = 0.0
+
+    def push(self, samples: Samples, end: float) -> None:
+        self._pieces.append(samples)
+        self._count, self._end = self._count + len(samples), end
+        if self._count >= self._size:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._count:
+            samples = self._pieces[0] if len(self._pieces) == 1 else np.concatenate(self._pieces)
+            frame = AudioFrame(samples, LISTENING_RATE, self._end - self._count / LISTENING_RATE)
+            for reader in self._readers:
+                reader.put(frame)
+        self._pieces, self._count = [], 0
+
+
+class _Mic:
+    def __init__(
+        self, transport: Transport, to: Outputs, stages: Stages, call: CallContext
+    ) -> None:
+        self._transport, self._to, self._call = transport, to, call
+        self._clock = AudioClock()
+        self._resampler = Resampler(LISTENING_RATE)
+        self._held_back = 0.0
+        self._enabled = True
+        self._stt_loss_reported = False
+        self._agent_idle = trio.Event()
+        self._feeds: list[_Feed] = []
+        self._use(stages)
+
+    def _use(self, stages: Stages) -> None:
+        to = self._to
+        for feed in self._feeds:
+            feed.flush()
+        wanted = [
+            (to.vad, min((vad.chunk_duration for vad in stages.vad), default=math.inf)),
+            (to.stt, min((stt.chunk_duration for stt in stages.stt), default=math.inf)),
+            (to.turn_model, WINDOW_CHUNK if stages.turn_model else math.inf),
+            (to.overlap, WINDOW_CHUNK if stages.overlap else math.inf),
+        ]
+        self._feeds = [
+            _Feed(round(size * LISTENING_RATE), [out for out, own in wanted if own == size])  # type: ignore[misc]
+            for size in sorted({size for _, size in wanted} - {math.inf})
+        ]
+
+    async def obey(self, inbox: Inbox) -> None:
+        async for _, message in inbox:
+            if isinstance(message, AgentIdle):
+                self._agent_idle.set()
+            elif isinstance(message, Stages):
+                self._use(message)
+            else:
+                self._enable(message)
+
+    def _enable(self, message: InputEnabled) -> None:
+        if message.enabled == self._enabled:
+            return
+        self._enabled = message.enabled
+        for feed in self._feeds:
+            feed.flush()
+        for out in (self._to.vad, self._to.stt):
+            if not message.enabled:
+                out.put(Flush())
+            out.put(message)
+
+    async def read(self, user_audio: trio.abc.SendChannel[AudioFrame] | None) -> None:
+        to = self._to
+        while True:
+            message = await self._transport.receive()
+            if isinstance(message, AudioFrame):
+                samples, end = self._convert(message)
+                if user_audio is None:
+                    self.spread(samples, end)
+                elif len(samples):
+                    start = end - len(samples) / LISTENING_RATE
+                    await user_audio.send(AudioFrame(samples, LISTENING_RATE, start))
+            elif isinstance(message, HangUp):
+                return to.supervisor.post(Close(message.reason, drain=False))
+            elif isinstance(message, Keypress):
+                await to.turn_detector.send(message)
+            else:
+                if isinstance(message, InputEnabled):
+                    self._enable(message)
+                elif isinstance(message, TypedText) and message.when_idle:
+                    self._agent_idle = trio.Event()
+                    to.supervisor.post(TellWhenIdle())
+                    await self._agent_idle.wait()
+                await to.supervisor.send(message)
+
+    def _convert(self, frame: AudioFrame) -> tuple[Samples, float]:
+        duration = frame.duration
+        start = frame.start
+        if not self._transport.keeps_time:
+            start = self._clock.place(duration, self._call.now())
+        if not self._enabled:
+            return frame.samples[:0], start
+        if self._to.tape is not None:
+            self._to.tape.put(Heard(AudioFrame(frame.samples, frame.sample_rate, start)))
+        samples = self._resampler.push(frame)
+        self._held_back += duration - len(samples) / LISTENING_RATE
+        return samples, start + duration - self._held_back
+
+    def spread(self, samples: Samples, end: float) -> None:
+        if not len(samples):
+            return
+        for feed in self._feeds:
+            feed.push(samples, end)
+        if self._to.stt.lost and not self._stt_loss_reported:
+            self._stt_loss_reported = True
+            message = "the STT has fallen so far behind that audio was lost"
+            self._to.supervisor.post(ErrorOccurred("stt", message, recoverable=True))
+
+
+async def mic(
+    inbox: Inbox, transport: Transport, to: Outputs, stages: Stages, call: CallContext
+) -> None:
+    actor = _Mic(transport, to, stages, call)
+    filters = stages.filters.get("user_audio", ())
+
+    async def spread(frame: AudioFrame) -> None:
+        actor.spread(frame.samples, frame.end)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(actor.obey, inbox)
+        try:
+            async with filtered(filters, CallbackChannel(spread)) as user_audio:
+                await actor.read(user_audio if filters else None)
+        except Exception as error:
+            to.supervisor.post(ErrorOccurred("mic", describe(error), recoverable=False))
+            to.supervisor.post(Close("error", drain=False))

@@ -1,0 +1,321 @@
+"""Playout: sends audio just ahead of real time, and alone knows what the listener has heard."""
+
+import math
+
+import numpy as np
+import trio
+from attrs import define, field
+
+from .channels import LossySender, drain, receive_until
+from .mailbox import Inbox, Outbox
+from .messages import events as e
+from .messages import speech as s
+from .messages.audio import AudioFrame, Played, Retracted, Samples, TapeEntry
+from .messages.commands import SupervisorInput
+from .messages.transcripts import Word
+from .policy.segment import Segment
+from .policy.volume import DUCK_FADE, FADE, Ramp
+from .ports import Transport
+from .resample import Resampler
+from .runtime import CallContext
+from .text.words import WordSplitter, join_text
+
+_READ_AHEAD = 30.0
+"""Seconds of unsent audio that are taken from a speech's channel. The rest makes its TTS wait."""
+_REFILL_AT = 0.6
+"""The share of the lead that is left when more audio is sent."""
+_SLACK = 1e-6
+
+
+@define
+class _Line:
+    """The audio that is on its way to the listener."""
+
+    transport: Transport
+    _tape: LossySender[TapeEntry] | None
+    horizon: float = 0.0
+    """When all that was sent is due to have played."""
+
+    def room(self, now: float) -> int:
+        ahead = max(self.horizon - now, 0.0)
+        if ahead > self.transport.lead * _REFILL_AT + _SLACK:
+            return 0
+        return round((self.transport.lead - ahead) * self.transport.sample_rate)
+
+    @property
+    def refill_at(self) -> float:
+        return self.horizon - self.transport.lead * _REFILL_AT
+
+    @property
+    def heard_by(self) -> float:
+        return self.horizon + self.transport.latency
+
+    def send(self, samples: Samples, now: float) -> None:
+        if len(samples):
+            frame = AudioFrame(samples, self.transport.sample_rate, max(self.horizon, now))
+            self.horizon = frame.end
+            self.transport.play(frame)
+            if self._tape is not None:
+                self._tape.put(Played(frame))
+
+    def retract(self, *, seamless: bool) -> int:
+        count = round(self.transport.retract(seamless=seamless) * self.transport.sample_rate)
+        self.horizon -= count / self.transport.sample_rate
+        if count and self._tape is not None:
+            self._tape.put(Retracted(self.horizon))
+        return count
+
+
+@define
+class _Track:
+    id: str
+    items: trio.MemoryReceiveChannel[s.TrackItem]
+    split_words: WordSplitter
+    segment: Segment
+    gate: s.Gate = "held"
+    reason: str = ""
+    exhausted: bool = False
+    started: bool = False
+    silenced: bool = False
+    """Its audio was stopped in mid-segment, and the listener knows."""
+    ramp: Ramp = field(factory=Ramp)
+    heard: str = ""
+    position: float = 0.0
+    """Of the segments before this one."""
+
+    def read(self, limit: float) -> None:
+        segment = self.segment
+        while not segment.ended and segment.tape.length - segment.sent < limit * segment.rate:
+            try:
+                item = self.items.receive_nowait()
+            except trio.WouldBlock:
+                return
+            except trio.EndOfChannel:
+                self.exhausted = True
+                return segment.end(failed=bool(segment.text or segment.tape.length))
+            if isinstance(item, AudioFrame):
+                segment.tape.append(item.samples)
+            elif isinstance(item, Word):
+                segment.add_word(item)
+            elif isinstance(item, s.SegmentText):
+                segment.add_text(item.text)
+                segment.silent = item.silent
+            else:
+                segment.end(failed=False)
+
+
+class _Player:
+    def __init__(self, line: _Line, reports: Outbox[SupervisorInput]) -> None:
+        self._line, self._reports = line, reports
+        self._rate = line.transport.sample_rate
+        self._tracks: dict[str, _Track] = {}
+        self._current: _Track | None = None
+        self._volume = 1.0
+        self._hold = _HoldAudio(line)
+
+    def handle(self, message: s.PlayoutInput, now: float) -> None:
+        match message:
+            case s.AttachTrack(speech_id, items, split_words):
+                segment = Segment(self._rate, split_words)
+                self._tracks[speech_id] = _Track(speech_id, items, split_words, segment)
+            case s.SetGate() if track := self._tracks.get(message.speech_id):
+                self._set_gate(track, message, now)
+            case s.CutSpeech():
+                self._cut(message, now)
+            case s.SetVolume(volume):
+                self._volume = volume
+                if (track := self._current) and track.segment.started and not track.silenced:
+                    self._rewind(track, seamless=True)
+                    track.ramp = track.ramp.towards(
+                        volume, track.segment.sent, self._samples(DUCK_FADE)
+                    )
+            case s.SetHoldAudio(audio):
+                self._hold.change(audio, now)
+
+    def _samples(self, seconds: float) -> int:
+        return round(seconds * self._rate)
+
+    def _set_gate(self, track: _Track, message: s.SetGate, now: float) -> None:
+        self._current = track
+        if message.gate == "held" and track.started:
+            return
+        track.gate, segment = message.gate, track.segment
+        track.reason = track.reason if track.started else message.reason
+        if track.gate == "paused" and segment.started and not track.silenced:
+            if self._silence(track, now):
+                self._reports.post(e.PlaybackPaused(track.id, message.reason))
+        elif track.gate == "open" and track.silenced:
+            track.silenced = False
+            track.ramp = Ramp(segment.sent, self._samples(FADE), 0.0, self._volume)
+            self._reports.post(e.PlaybackResumed(track.id, message.reason))
+
+    def _rewind(self, track: _Track, *, seamless: bool) -> None:
+        segment = track.segment
+        segment.sent = max(segment.sent - self._line.retract(seamless=seamless), segment.tape.first)
+
+    def _silence(self, track: _Track, now: float) -> bool:
+        """Stop the audio with a fade. False if the listener is getting the very end anyway."""
+        segment, fade = track.segment, self._samples(FADE)
+        self._rewind(track, seamless=False)
+        if segment.ended and segment.sent == segment.tape.length:
+            return False
+        tail = segment.tape.read(segment.sent, segment.sent + fade)
+        self._line.send(track.ramp.towards(0.0, segment.sent, fade).apply(tail, segment.sent), now)
+        track.silenced = True
+        return True
+
+    def _position(self, track: _Track, now: float) -> float:
+        sent = track.segment.sent / self._rate
+        return sent if track.silenced else max(0.0, sent - max(0.0, self._line.heard_by - now))
+
+    def _cut(self, message: s.CutSpeech, now: float) -> None:
+        if (track := self._tracks.get(message.speech_id)) is None:
+            return self._reports.post(s.SpeechPlayed(message.speech_id, "", 0.0, complete=False))
+        segment = track.segment
+        if segment.started:
+            track.read(math.inf)
+            reached = self._position(track, now)
+            if not track.silenced:
+                self._silence(track, now)
+            position = reached if message.listener_gone else segment.sent / self._rate
+            self._end_segment(track, position, message.reason, interrupted=True)
+        elif segment.silent:
+            track.heard = join_text(track.heard, segment.heard(0.0))
+        self._end_track(track, complete=False)
+
+    def _end_segment(
+        self, track: _Track, position: float, reason: str, *, interrupted: bool
+    ) -> None:
+        segment = track.segment
+        self._show(track, position if interrupted else None)
+        track.heard = join_text(
+            track.heard, segment.heard(position) if interrupted else segment.text
+        )
+        track.position += position
+        if segment.started:
+            self._reports.post(e.PlaybackFinished(track.id, reason, position, interrupted))
+
+    def _end_track(self, track: _Track, *, complete: bool) -> None:
+        del self._tracks[track.id]
+        if track is self._current:
+            self._current = None
+        self._reports.post(s.SpeechPlayed(track.id, track.heard, track.position, complete))
+
+    def _show(self, track: _Track, position: float | None) -> None:
+        if text := track.segment.show(position):
+            gap = " " if track.heard and text == track.segment.text[: len(text)] else ""
+            self._reports.post(e.AgentTranscript(track.id, gap + text.lstrip() if gap else text))
+
+    def pump(self, now: float) -> tuple[float, float]:
+        """Send what is due. Returns when to look again: roughly, and exactly."""
+        while (track := self._current) and not track.silenced:
+            segment = track.segment
+            if track.gate != "open" and not segment.started:
+                break
+            track.read(_READ_AHEAD)
+            self._send(track, now)
+            if segment.started and not (segment.ended and segment.sent == segment.tape.length):
+                return self._next_wake(track, now), math.inf
+            if segment.started and now < self._line.heard_by - _SLACK:
+                return self._next_wake(track, now), self._line.heard_by
+            if not segment.ended:
+                break
+            self._finish_segment(track)
+        return self._hold.pump(now), math.inf
+
+    def _send(self, track: _Track, now: float) -> None:
+        segment = track.segment
+        if segment.silent:
+            return self._show(track, None)
+        if not segment.started and segment.tape.length:
+            self._hold.stop(now)
+            reason = "next_segment" if track.started else track.reason
+            segment.started = track.started = True
+            track.ramp = Ramp(after=self._volume)
+            self._reports.post(e.PlaybackStarted(track.id, reason))
+        if segment.started:
+            index = segment.sent
+            if index < segment.tape.length and (room := self._line.room(now)):
+                self._line.send(track.ramp.apply(segment.take(room), index), now)
+            self._show(track, self._position(track, now))
+
+    def _next_wake(self, track: _Track, now: float) -> float:
+        segment = track.segment
+        wake = self._line.refill_at if segment.sent < segment.tape.length else math.inf
+        word, sent = segment.next_word_at(), segment.sent / self._rate
+        if word is not None and word < sent:
+            wake = min(wake, self._line.heard_by - sent + word + 0.001)
+        return max(wake, now + 0.001)
+
+    def _finish_segment(self, track: _Track) -> None:
+        segment = track.segment
+        if segment.started or segment.silent:
+            reason = "tts_failed" if segment.failed else "finished"
+            self._end_segment(track, segment.sent / self._rate, reason, interrupted=segment.failed)
+        if track.exhausted:
+            self._end_track(track, complete=not segment.failed)
+        else:
+            track.segment = Segment(self._rate, track.split_words)
+
+
+@define
+class _HoldAudio:
+    """A loop that plays while nothing else does."""
+
+    _line: _Line
+    _samples: Samples | None = None
+    _index: int = 0
+    _ramp: Ramp | None = None
+
+    def change(self, audio: AudioFrame | None, now: float) -> None:
+        self.stop(now)
+        self._samples = None
+        if audio is not None and len(audio.samples):
+            resampler = Resampler(self._line.transport.sample_rate)
+            self._samples = np.concatenate([resampler.push(audio), resampler.flush()])
+
+    def _send(self, samples: Samples, ramp: Ramp, count: int, now: float) -> None:
+        piece = samples.take(np.arange(self._index, self._index + count), mode="wrap")
+        self._line.send(ramp.apply(piece, self._index), now)
+        self._index += count
+
+    def stop(self, now: float) -> None:
+        if self._samples is not None and self._ramp is not None:
+            self._index -= self._line.retract(seamless=False)
+            fade = round(FADE * self._line.transport.sample_rate)
+            self._send(self._samples, self._ramp.towards(0.0, self._index, fade), fade, now)
+        self._ramp = None
+
+    def pump(self, now: float) -> float:
+        if self._samples is None:
+            return math.inf
+        if self._ramp is None:
+            self._ramp = Ramp(self._index, round(DUCK_FADE * self._line.transport.sample_rate), 0.0)
+        self._send(self._samples, self._ramp, self._line.room(now), now)
+        return self._line.refill_at
+
+
+async def playout(
+    inbox: Inbox,
+    to_self: Outbox[s.Wake],
+    transport: Transport,
+    reports: Outbox[SupervisorInput],
+    tape: LossySender[TapeEntry] | None,
+    call: CallContext,
+) -> None:
+    player = _Player(_Line(transport, tape), reports)
+    booked, exact = math.inf, math.inf
+
+    def wake() -> None:
+        if not to_self.backlog:
+            to_self.post(s.Wake())
+
+    while True:
+        messages = await receive_until(inbox, call.deadline(exact))
+        now = call.now()
+        for _, message in messages + drain(inbox):
+            player.handle(message, now)
+        rough, exact = player.pump(now)
+        if rough < booked or (booked <= now + _SLACK and rough < math.inf):
+            booked = rough
+            call.runtime.ticker.call_at(call.deadline(rough), wake)

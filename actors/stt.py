@@ -1,0 +1,88 @@
+"""The STT actor: keeps a transcript stream going, and feeds a new one what the last missed."""
+
+import trio
+
+from .channels import CallbackChannel, filtered
+from .mailbox import Inbox, Outbox
+from .messages.agents import Stages
+from .messages.audio import AudioFrame, SpeechStarted
+from .messages.commands import SupervisorInput
+from .messages.events import MetricsCollected
+from .messages.metrics import STTMetrics
+from .messages.transcripts import Transcript
+from .policy.backlog import Backlog
+from .ports import STT, STTInput
+from .streams import Stream, follow_stages
+
+_REST_WITHOUT_VAD = 5.0
+
+
+class _Audio(trio.abc.ReceiveChannel[STTInput]):
+    """The backlog, then live audio. It runs in the provider's task, which saves a task switch."""
+
+    def __init__(
+        self, live: trio.MemoryReceiveChannel[STTInput], backlog: Backlog, stream: Stream[STT]
+    ) -> None:
+        self._live, self._backlog, self._stream = live, backlog, stream
+        self._replay = backlog.replay()
+        self.seconds = 0.0
+
+    async def receive(self) -> STTInput:
+        if self._replay:
+            await trio.lowlevel.checkpoint()
+            item = self._replay.popleft()
+        else:
+            if self._backlog.is_quiet:
+                self._stream.is_quiet()
+            item = await self._live.receive()
+            self._backlog.add(item)
+        if isinstance(item, AudioFrame):
+            self.seconds += item.duration
+        return item
+
+    async def aclose(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+
+async def stt(
+    inbox: Inbox,
+    live: trio.MemoryReceiveChannel[STTInput],
+    turn_detector: Outbox[Transcript],
+    reports: Outbox[SupervisorInput],
+) -> None:
+    backlog = Backlog()
+
+    async def transcribe(stages: Stages, stream: Stream[STT], provider: STT) -> None:
+        audio = _Audio(live, backlog, stream)
+
+        async def take(transcript: Transcript) -> None:
+            backlog.note(transcript)
+            if transcript.is_final:
+                stream.produced()
+                reports.post(MetricsCollected(STTMetrics(provider.label, audio.seconds)))
+                audio.seconds = 0.0
+            await out.send(transcript)
+
+        async with filtered(
+            stages.filters.get("transcripts", ()), CallbackChannel(turn_detector.send)
+        ) as out:
+            await provider.transcribe(audio, CallbackChannel(take), stages.language)
+
+    async def wait_for_speech(*, has_vad: bool) -> None:
+        with trio.move_on_after(float("inf") if has_vad else _REST_WITHOUT_VAD):
+            async for item in live:
+                backlog.add(item)
+                if isinstance(item, SpeechStarted):
+                    return
+
+    async def run(stages: Stages) -> None:
+        backlog.has_vad = bool(stages.vad)
+        stream = Stream("stt", stages.stt, reports)
+        while stages.stt:
+            await stream.keep_up(lambda provider: transcribe(stages, stream, provider))
+            # Like a failed LLM, it gets its next chance with the user's next words.
+            await wait_for_speech(has_vad=bool(stages.vad))
+        async for _ in live:
+            pass
+
+    await follow_stages(inbox, lambda stages: (stages.stt, stages.language), run)

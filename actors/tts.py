@@ -1,0 +1,213 @@
+"""The TTS actor: one speech's audio, a segment at a time, at the transport's rate."""
+
+from collections import deque
+from functools import partial
+
+import trio
+from attrs import define, field, frozen
+
+from .attempts import Watchdog, try_chain
+from .channels import CallbackChannel, filtered
+from .errors import ProviderError
+from .mailbox import Outbox
+from .messages.audio import AudioFrame, Flush, Samples
+from .messages.commands import SupervisorInput
+from .messages.events import MetricsCollected
+from .messages.metrics import TTSMetrics
+from .messages.speech import (
+    Milestone,
+    ReplyPart,
+    SegmentEnd,
+    SegmentText,
+    StartSpeech,
+    TrackItem,
+    Wake,
+)
+from .messages.transcripts import Word
+from .ports import TTS, SynthesisBegan, TTSChunk
+from .resample import Resampler
+from .text.cleanup import SpeechCleaner
+from .text.words import has_words
+
+_WAKE = Wake()
+
+
+@frozen
+class Track:
+    """The way to playout: the speech's own channel, and a bell."""
+
+    items: trio.MemorySendChannel[TrackItem]
+    playout: Outbox[Wake]
+    rate: int
+
+    async def send(self, item: TrackItem, watchdog: Watchdog | None = None) -> None:
+        await (watchdog.hand_over(self.items, item) if watchdog else self.items.send(item))
+        self.ring()
+
+    def ring(self) -> None:
+        # Playout reads the channel after whatever wakes it, so one message waiting is enough.
+        if not self.playout.backlog:
+            self.playout.post(_WAKE)
+
+    async def send_audio(self, samples: Samples, watchdog: Watchdog | None = None) -> None:
+        if len(samples):
+            await self.send(AudioFrame(samples, self.rate), watchdog)
+
+
+@define
+class _Script:
+    """One segment's sentences. They are kept, so that a retry can read them again."""
+
+    _parts: trio.MemoryReceiveChannel[ReplyPart]
+    _track: Track
+    _cleaner: SpeechCleaner
+    sentences: list[str] = field(factory=list)
+    ended: bool = False
+    is_last: bool = False
+    _unsent: deque[str] = field(factory=deque)
+
+    async def has_sentence(self, index: int) -> bool:
+        while True:
+            while self._unsent:
+                await self._track.send(SegmentText(self._unsent[0]))
+                self._unsent.popleft()
+            if index < len(self.sentences) or self.ended:
+                return index < len(self.sentences)
+            part = await anext(self._parts, None)
+            self.ended, self.is_last = not isinstance(part, str), part is None
+            if isinstance(part, str):
+                self._unsent.append(part)
+                if has_words(spoken := self._cleaner.clean(part)):
+                    self.sentences.append(spoken)
+
+
+class _Reader(trio.abc.ReceiveChannel[str]):
+    """One attempt's view of the script. Waiting for the LLM does not count against the TTS."""
+
+    def __init__(self, script: _Script, watchdog: Watchdog) -> None:
+        self._script, self._watchdog, self._index = script, watchdog, 0
+
+    async def receive(self) -> str:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        with self._watchdog.resting():
+            if not await self._script.has_sentence(self._index):
+                raise trio.EndOfChannel
+        self._index += 1
+        return self._script.sentences[self._index - 1]
+
+    async def aclose(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+
+async def tts(
+    job: StartSpeech,
+    parts: trio.MemoryReceiveChannel[ReplyPart],
+    track: Track,
+    reports: Outbox[SupervisorInput],
+) -> None:
+    if job.speaks_itself or not job.stages.tts:
+        return await _pass_on(job, parts, track, reports)
+    cleaner = SpeechCleaner()
+    deadlines = (job.timeouts.tts_first_audio, job.timeouts.stream_idle)
+    while True:
+        script = _Script(parts, track, cleaner)
+        if await script.has_sentence(0):
+            attempt = partial(_attempt, job, script, track, reports)
+            if not await try_chain(
+                "tts", job.stages.tts, attempt, deadlines, reports, job.speech_id
+            ):
+                return
+        while await script.has_sentence(len(script.sentences)):
+            pass
+        await track.send(SegmentEnd())
+        if script.is_last:
+            return
+
+
+async def _pass_on(
+    job: StartSpeech,
+    parts: trio.MemoryReceiveChannel[ReplyPart],
+    track: Track,
+    reports: Outbox[SupervisorInput],
+) -> None:
+    """For a model with its own voice, and for a graph with none."""
+    resampler = Resampler(track.rate)
+
+    async def play(frame: AudioFrame) -> None:
+        await track.send_audio(resampler.push(frame))
+
+    filters, is_first = job.stages.filters.get("reply_audio", ()), True
+    async with filtered(filters, CallbackChannel(play)) as audio:
+        async for part in parts:
+            if isinstance(part, AudioFrame):
+                if is_first:
+                    reports.post(Milestone(job.speech_id, "first_audio"))
+                is_first = False
+                await audio.send(part)
+            elif not isinstance(part, Flush):
+                await track.send(SegmentText(part, silent=not job.speaks_itself))
+    await track.send_audio(resampler.flush())
+    await track.send(SegmentEnd())
+
+
+@define
+class _Synthesis:
+    began: float
+    announced: bool = False
+    ttfb: float | None = None
+    duration: float = 0.0
+    early_words: list[Word] = field(factory=list)
+    """Word times wait for the first audio, because until then the attempt may be repeated."""
+
+
+async def _attempt(
+    job: StartSpeech,
+    script: _Script,
+    track: Track,
+    reports: Outbox[SupervisorInput],
+    provider: TTS,
+    watchdog: Watchdog,
+) -> None:
+    state, resampler = _Synthesis(trio.current_time()), Resampler(track.rate)
+
+    async def play(frame: AudioFrame) -> None:
+        await track.send_audio(resampler.push(frame), watchdog)
+
+    async def take(audio: trio.abc.SendChannel[AudioFrame], chunk: TTSChunk) -> None:
+        if isinstance(chunk, Word):
+            state.early_words.append(chunk)
+        elif isinstance(chunk, SynthesisBegan):
+            if not state.announced and state.ttfb is None:
+                state.announced, state.began = True, trio.current_time()
+                reports.post(Milestone(job.speech_id, "synthesis_began"))
+        elif len(chunk.samples):
+            if state.ttfb is None:
+                state.ttfb = trio.current_time() - state.began
+                reports.post(Milestone(job.speech_id, "first_audio"))
+            state.duration += chunk.duration
+            watchdog.feed(produced=True)
+            await audio.send(chunk)
+        while watchdog.produced and state.early_words:
+            await track.send(state.early_words.pop(0), watchdog)
+
+    async def synthesise() -> None:
+        async with filtered(
+            job.stages.filters.get("reply_audio", ()), CallbackChannel(play)
+        ) as audio:
+            chunks = CallbackChannel[TTSChunk](partial(take, audio))
+            await provider.synthesize(_Reader(script, watchdog), chunks, job.stages.language)
+
+    cancelled = True
+    try:
+        await watchdog.watch(synthesise)
+        cancelled = False
+    finally:
+        if state.ttfb is not None:
+            characters = sum(map(len, script.sentences))
+            metrics = TTSMetrics(
+                job.speech_id, provider.label, state.ttfb, state.duration, characters, cancelled
+            )
+            reports.post(MetricsCollected(metrics))
+    if state.ttfb is None and not job.stages.tts_may_be_silent:
+        raise ProviderError("it gave no audio")
+    await track.send_audio(resampler.flush())

@@ -1,0 +1,137 @@
+"""Gathers what an agent works with in one call: open providers, tools and hold audio."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from ._nodes import NodeLLM, NodeSTT, NodeTTS
+from ._resources import Opener, Resources
+from .actors.clock import run_blocking
+from .actors.errors import ConfigError
+from .actors.messages.agents import Stages
+from .actors.messages.audio import AudioFrame
+from .actors.messages.options import check_options
+from .actors.ports import Provider, RealtimeModel, TurnModel
+from .actors.runtime import CallContext
+from .agent import FROM_SESSION, Agent
+from .graph import STAGES, Graph
+from .providers.registry import build_stage
+from .tools import FunctionTool, Toolset, tools_of
+from .tools.toolset import as_tool
+
+_NODES: dict[str, Callable[..., Provider]] = {"stt": NodeSTT, "llm": NodeLLM, "tts": NodeTTS}
+MAX_HOLD_SECONDS = 120
+
+
+def overrides(agent: Agent, method: str) -> bool:
+    return getattr(getattr(agent, method), "__func__", None) is not getattr(Agent, method)
+
+
+class Equipment:
+    def __init__(self, agent: Agent, resources: Resources, call: CallContext) -> None:
+        self._agent, self._resources, self._call = agent, resources, call
+        self._built: dict[str, tuple[object, tuple[Provider, ...]]] = {}
+        self._wrapped: dict[tuple[str, int], Provider] = {}
+
+    def options(self) -> dict[str, Any]:
+        options = dict(self._agent.options)
+        if isinstance(options.get("turn_detection"), TurnModel):
+            options["turn_detection"] = "model"
+        return check_options(options)
+
+    def _chain(self, stage: str, graph: Graph) -> tuple[Provider, ...]:
+        spec = getattr(self._agent, stage)
+        detector = self._agent.options.get("turn_detection")
+        if stage == "turn_model" and isinstance(detector, TurnModel):
+            spec = detector
+        if spec is FROM_SESSION:
+            return graph.providers[stage]
+        if stage not in self._built or self._built[stage][0] is not spec:
+            self._built[stage] = (spec, build_stage(stage, spec))
+        return self._built[stage][1]
+
+    def _needs(self, graph: Graph) -> Iterator[tuple[object, Opener]]:
+        for stage in STAGES:
+            for provider in self._chain(stage, graph):
+                yield provider, partial(_open_provider, provider, self._call)
+        for given in self._agent.tools:
+            if isinstance(toolset := as_tool(given), Toolset):
+                yield given, toolset.open
+        if isinstance(path := self._agent.hold_audio, str | os.PathLike):
+            yield path, partial(_open_hold_audio, os.fspath(path), self._call)
+
+    def is_ready(self, graph: Graph) -> bool:
+        return all(key in self._resources for key, _ in self._needs(graph))
+
+    async def open(self, graph: Graph) -> None:
+        for key, opener in self._needs(graph):
+            await self._resources.open(key, opener)
+
+    def stages(self, graph: Graph) -> Stages:
+        agent = self._agent
+        chains: dict[str, Any] = {
+            stage: tuple(self._resources[provider] for provider in self._chain(stage, graph))
+            for stage in STAGES
+        }
+        realtime = next((llm for llm in chains["llm"] if isinstance(llm, RealtimeModel)), None)
+        for stage in _NODES:
+            if overrides(agent, f"{stage}_node"):
+                chains[stage] = tuple(
+                    self._in_node(stage, each) for each in chains[stage] or [None]
+                )
+        return Stages(
+            **chains,
+            realtime=realtime,
+            language=agent.language,
+            sentence_splitter=agent.sentence_splitter,
+            split_words=agent.split_words,
+            filters=graph.actors,
+            tts_may_be_silent=overrides(agent, "tts_node"),
+        )
+
+    def _in_node(self, stage: str, provider: Provider | None) -> Provider:
+        """Always the same object, so that an unrelated update does not restart the stage."""
+        key = (stage, id(provider))
+        if key not in self._wrapped:
+            self._wrapped[key] = _NODES[stage](getattr(self._agent, f"{stage}_node"), provider)
+        return self._wrapped[key]
+
+    def tools(self) -> dict[str, FunctionTool]:
+        found = tools_of(self._agent) if self._agent._has_method_tools else []
+        for given in self._agent.tools:
+            tool = as_tool(given)
+            found += self._resources[given] if isinstance(tool, Toolset) else [tool]
+        tools: dict[str, FunctionTool] = {}
+        for each in found:
+            if each.name in tools:
+                raise ConfigError(f"{type(self._agent).__name__} has two tools named {each.name!r}")
+            tools[each.name] = each
+        return tools
+
+    def hold_audio(self) -> AudioFrame | None:
+        audio = self._agent.hold_audio
+        return audio if isinstance(audio, AudioFrame | None) else self._resources[audio]
+
+
+@asynccontextmanager
+async def _open_provider(provider: Provider, call: CallContext) -> AsyncIterator[Provider]:
+    await provider.prepare(call.runtime)
+    async with provider.open(call) as opened:
+        yield opened
+
+
+@asynccontextmanager
+async def _open_hold_audio(path: str, call: CallContext) -> AsyncIterator[AudioFrame]:
+    def read() -> AudioFrame:
+        import soundfile
+
+        try:
+            with soundfile.SoundFile(path) as file:
+                samples = file.read(MAX_HOLD_SECONDS * file.samplerate, "float32", always_2d=True)
+                return AudioFrame.from_floats(samples.mean(axis=1), file.samplerate)
+        except (OSError, RuntimeError) as error:
+            raise ConfigError(f"hold_audio: {path} cannot be read as audio: {error}") from None
+
+    yield await call.runtime.shared(("hold_audio", path), partial(run_blocking, read))

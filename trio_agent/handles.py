@@ -1,0 +1,65 @@
+"""What the session's methods return at once, and can be awaited."""
+
+from collections.abc import Callable, Generator
+from typing import Any, Self
+
+import trio
+
+from .actors.messages.commands import Interrupt, Outcome
+
+
+class SpeechHandle:
+    """One `say()` or reply, with its tools and their follow-ups. Await it to wait for its end."""
+
+    def __init__(self, speech_id: str, post: Callable[[Interrupt], None]) -> None:
+        self.id = speech_id
+        self.outcome: Outcome | None = None
+        """`played`, `cut`, `dropped` or `failed`; None until it has ended."""
+        self.reason: str | None = None
+        self._post = post
+        self._ended = trio.Event()
+
+    @property
+    def done(self) -> bool:
+        return self.outcome is not None
+
+    @property
+    def interrupted(self) -> bool:
+        return self.outcome in ("cut", "dropped")
+
+    def interrupt(self, *, force: bool = False) -> None:
+        """Cut this speech, or drop it from the queue. A protected one needs `force`."""
+        if not self.done:
+            self._post(Interrupt(force, self.id))
+
+    def _end(self, outcome: Outcome, reason: str) -> None:
+        self.outcome, self.reason = outcome, reason
+        self._ended.set()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from self._ended.wait().__await__()
+        return self
+
+    def __repr__(self) -> str:
+        return f"<SpeechHandle {self.id} {self.outcome or 'pending'}>"
+
+
+class Update:
+    """A change that may have to load a model or connect first. It needs no `await`.
+
+    Awaiting it waits until it is in force, and raises if it failed. A failure is also an event.
+    """
+
+    def __init__(self) -> None:
+        self._done = trio.Event()
+        self._error: Exception | None = None
+
+    def _end(self, error: Exception | None = None) -> Self:
+        self._error = error
+        self._done.set()
+        return self
+
+    def __await__(self) -> Generator[Any, None, None]:
+        yield from self._done.wait().__await__()
+        if self._error is not None:
+            raise self._error

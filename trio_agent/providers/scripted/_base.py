@@ -1,0 +1,35 @@
+"""What the scripted providers share."""
+
+import copy
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self
+
+import trio
+
+from ...actors.ports import Provider
+from ...actors.runtime import CallContext
+
+
+class Scripted(Provider):
+    """Each call gets a copy, so each plays the script from its start."""
+
+    _call: CallContext
+
+    @asynccontextmanager
+    async def open(self, call: CallContext) -> AsyncIterator[Self]:
+        own = copy.copy(self)
+        own._call = call
+        own._rewind()
+        yield own
+
+    def _rewind(self) -> None:
+        pass
+
+    async def _sleep_until(self, time: float) -> None:
+        await trio.sleep_until(self._call.deadline(time))
+
+
+async def pause(seconds: float) -> None:
+    if seconds > 0:
+        await trio.sleep(seconds)

@@ -1,0 +1,60 @@
+"""Sub-dialogues: an agent that takes over for a while, and gives back a result."""
+
+from collections.abc import Generator
+from typing import Any, Generic, TypeVar
+
+import trio
+
+from ._role import origin
+from .actors.attempts import deadline_suspended
+from .actors.errors import TaskAborted, TrioAgentError
+from .actors.messages.commands import BeginTask, EndTask
+from .agent import Agent
+
+T = TypeVar("T")
+
+
+class AgentTask(Agent, Generic[T]):
+    """Await one in a tool or a hook. It has the conversation until it calls `complete`.
+
+    The awaiting tool's or hook's timeout stands still meanwhile. A hang-up or a handoff raises
+    `TaskAborted` there, which needs no handling.
+    """
+
+    _outcome: tuple[T | Exception] | None = None
+    _awaited = False
+
+    def complete(self, result: T | Exception) -> None:
+        """End the task. The awaiting code gets `result`, or has it raised."""
+        if self._outcome is None:
+            self._outcome = (result,)
+            self.session._post(EndTask(self.session._role_of(self)))
+
+    def __await__(self) -> Generator[Any, None, T]:
+        return self._run().__await__()
+
+    async def _run(self) -> T:
+        if (awaiter := origin.get()) is None:
+            raise TrioAgentError("a task can be awaited only in an agent's tool or hook")
+        if self._awaited:
+            raise TrioAgentError("a task can be awaited only once: make a new one")
+        self._awaited = True
+        session = awaiter.role.session
+        role = session._role_of(self)
+        with deadline_suspended():
+            async with awaiter.role.tasks_turn:
+                spec = await role.prepare()
+                sender, over = trio.open_memory_channel[str](1)
+                session._desk.tasks[role] = sender
+                try:
+                    session._post(BeginTask(spec))
+                    reason = await over.receive()
+                finally:
+                    if session._desk.tasks.pop(role, None):
+                        session._post(EndTask(role))
+        await self.on_exit()
+        if self._outcome is None:
+            raise TaskAborted(reason)
+        if isinstance(result := self._outcome[0], Exception):
+            raise result
+        return result
