@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -20,6 +21,9 @@ from ..graph import Graph
 from ..session import Session, open_session
 from .terminal import printable
 from .views import LiveView, PlainView, TypingView, View
+
+_TIME_TO_SAVE = 2.0
+"""Ctrl-C often comes twice, from an impatient hand or a parent process."""
 
 
 def tell(text: str) -> None:
@@ -78,19 +82,23 @@ class Console:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Runtime]:
-        """Ctrl-C hangs up. With no call to hang up, or the second time, it leaves the block."""
+        """Ctrl-C hangs up, or with no call leaves the block. Pressed again, it ends the process."""
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             async with open_runtime() as runtime, open_service_nursery() as nursery:
                 nursery.start_soon(self._watch, signals, nursery.cancel_scope)
                 yield runtime
 
     async def _watch(self, signals: AsyncIterator[int], scope: trio.CancelScope) -> None:
+        await anext(signals)
+        self.was_interrupted, since = True, time.monotonic()
+        if self._session is None:
+            scope.cancel()
+        else:
+            self._session.close(reason="interrupted", drain=False)
         async for _ in signals:
-            if self._session is None or self.was_interrupted:
-                scope.cancel()
-            else:
-                self._session.close(reason="interrupted", drain=False)
-            self.was_interrupted = True
+            # A closing session waits for its tools, and no cancellation can hurry it.
+            if time.monotonic() - since > _TIME_TO_SAVE:
+                os._exit(130)
 
     def _write(self, text: str) -> None:
         self._output.write(text)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from .._settings import blame
 from ..actors.channels import Filter
 from ..actors.ports import Provider, RealtimeModel
-from ..agent import Agent
-from ..graph import Graph
+from ..agent import FROM_SESSION, Agent
+from ..graph import STAGES, Graph
 from ..tools import FunctionTool, Toolset, tools_of
 from ..tools.toolset import as_tool
 from .common import add_graph_arguments, load_graph
@@ -44,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
     with blame(name):
         agent = graph.make_agent()
         tools = list(_tool_names([*tools_of(agent), *agent.tools]))
+        graph = _as_used_by(agent, graph)
     sections = {
         "Providers": [(stage, _chain(chain)) for stage, chain in graph.providers.items()],
         "Channels": list(_channels(graph, has_tools=bool(tools))),
@@ -57,6 +58,11 @@ def run(args: argparse.Namespace) -> int:
             print(title, *lines, "", sep="\n")
     print(printable(f"{name} is valid. Keys and models are checked when a call starts."))
     return 0
+
+
+def _as_used_by(agent: Agent, graph: Graph) -> Graph:
+    own = {stage: spec for stage in STAGES if (spec := getattr(agent, stage)) is not FROM_SESSION}
+    return graph.with_providers(**{**graph.providers, **own}).with_options(agent.options)
 
 
 def _as_toml(value: object) -> str:

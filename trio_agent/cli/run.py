@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -12,12 +13,15 @@ import trio
 from ..actors.clock import SkippingClock, run_blocking
 from ..actors.errors import ConfigError
 from ..actors.ports import RealtimeModel, Transport
+from ..agent import Agent
 from ..graph import Graph
 from ..transports import LocalAudio, Recording, TextLines, find_recordings
 from .common import add_graph_arguments, load_graph
 from .console import Console, check_writable, tell, view_for
 from .inputs import call_names, files_left_out
 from .views import JsonView
+
+_TYPING_OPTIONS = {"turn_detection": "manual", "interruption.mode": "auto"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,12 +62,18 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _for_typing(graph: Graph) -> Graph:
-    """The graph with nothing that listens or speaks."""
+    """The graph, and its agent, with nothing that listens or speaks."""
     removed = ["vad", "turn_model", "overlap"]
     if not any(isinstance(each, RealtimeModel) for each in graph.providers["llm"]):
         removed += ["stt", "tts"]
+
+    def make_agent() -> Agent:
+        agent = graph.make_agent()
+        vars(agent).update(dict.fromkeys(removed), options={**agent.options, **_TYPING_OPTIONS})
+        return agent
+
     silent = graph.with_providers(**dict.fromkeys(removed))
-    return silent.with_options({"turn_detection": "manual", "interruption.mode": "auto"})
+    return silent.with_options(_TYPING_OPTIONS).with_agent(make_agent)
 
 
 async def _talk(console: Console, graph: Graph, args: argparse.Namespace) -> int:
@@ -94,7 +104,10 @@ async def _play_recordings(console: Console, graph: Graph, args: argparse.Namesp
     async with console.open() as runtime:
         for path, name in zip(recordings, call_names(recordings), strict=True):
             folder = args.out / name if args.out else None
-            if (transport := await _open_recording(path, folder)) is None:
+            try:
+                transport = await run_blocking(partial(_open_recording, path, folder))
+            except ConfigError as error:
+                tell(f"trio-agent: {error}")
                 bad.append(path)
                 continue
             if len(recordings) > 1:
@@ -112,16 +125,12 @@ async def _play_recordings(console: Console, graph: Graph, args: argparse.Namesp
     return 2 if bad else status
 
 
-async def _open_recording(path: Path, folder: Path | None) -> Recording | None:
-    try:
-        if folder and path.resolve() == (folder / "call.wav").resolve():
-            raise ConfigError(f"{path}: the call would be saved over it. Choose another --out.")
-        recording = await run_blocking(lambda: Recording(path))
-        if folder:
-            check_writable(folder)
-    except ConfigError as error:
-        tell(f"trio-agent: {error}")
-        return None
+def _open_recording(path: Path, folder: Path | None) -> Recording:
+    if folder and path.resolve() == (folder / "call.wav").resolve():
+        raise ConfigError(f"{path}: the call would be saved over it. Choose another --out.")
+    recording = Recording(path)
+    if folder:
+        check_writable(folder)
     return recording
 
 

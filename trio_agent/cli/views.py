@@ -18,8 +18,12 @@ _MARGIN = len("  12.3  agent  ")
 _LONGEST_TOOL_TEXT = 200
 _LATENCY_PARTS = (
     ("end_of_turn_delay", "end of turn"),
+    ("on_user_turn_completed_delay", "hook"),
+    ("tool_delay", "tools"),
     ("llm_node_ttft", "LLM"),
+    ("first_sentence_delay", "first sentence"),
     ("tts_node_ttfb", "TTS"),
+    ("playback_delay", "playback"),
 )
 
 
@@ -178,7 +182,8 @@ def _remark(event: Event) -> str:
 def _latency(metrics: Mapping[str, float]) -> str:
     if "e2e_latency" not in metrics:
         return ""
-    parts = [f"{name} {metrics[key]:.2f}" for key, name in _LATENCY_PARTS if key in metrics]
+    noticeable = [(key, name) for key, name in _LATENCY_PARTS if metrics.get(key, 0) >= 0.01]
+    parts = [f"{name} {metrics[key]:.2f}" for key, name in noticeable]
     return f"(latency {metrics['e2e_latency']:.2f} s{': ' if parts else ''}{', '.join(parts)})"
 
 
