@@ -6,6 +6,7 @@ import pytest
 from trio_agent.actors.errors import ConfigError
 from trio_agent.transports import LocalAudio
 from trio_agent.transports._duplex import DuplexBuffer
+from trio_agent.transports._echo import EchoCanceller
 
 
 def test_retract_takes_back_exactly_what_was_not_heard(room):
@@ -48,3 +49,18 @@ def test_both_directions_are_bounded():
         buffer.exchange(bytes(4), bytearray(4))
     heard, played = buffer.take_captured()
     assert len(heard) == len(played) == 500
+
+
+def test_the_microphone_is_muted_only_while_the_canceller_learns():
+    canceller = EchoCanceller(pytest.importorskip("pywebrtc_audio"), 16000)
+    rng = np.random.default_rng(0)
+
+    def share_muted(seconds, output_level):
+        blocks = rng.normal(size=(round(seconds * 50), 2, 320)) * [[3000], [output_level]]
+        return np.mean([not canceller.process(*block).any() for block in blocks.astype(np.int16)])
+
+    assert share_muted(1, 0) == 0
+    assert share_muted(1, 3000) == 1
+    assert share_muted(1, 0) == pytest.approx(0.35, abs=0.02)
+    assert share_muted(1, 3000) == pytest.approx(0.85, abs=0.04)
+    assert share_muted(1, 3000) == 0

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from typing import Self
 
 import trio
 
@@ -13,6 +13,7 @@ from trio_agent.actors.ports import Transport
 from trio_agent.actors.runtime import CallContext
 
 from ._duplex import DuplexBuffer
+from ._echo import EchoCanceller
 from ._sound_card import Device, choose_rate, import_extra, start_stream
 
 _POLL = 0.001
@@ -48,7 +49,7 @@ class LocalAudio(Transport):
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         self._ticker = call.runtime.ticker
         self._buffer = DuplexBuffer(self.sample_rate)
-        self._canceller = self._make_canceller()
+        self._canceller = EchoCanceller(self._webrtc, self.sample_rate) if self._webrtc else None
         with real_time():
             self._stream = await trio.to_thread.run_sync(
                 start_stream, self._devices, self.sample_rate, self._buffer.exchange
@@ -84,8 +85,3 @@ class LocalAudio(Transport):
     @property
     def latency(self) -> float:
         return self._latency
-
-    def _make_canceller(self) -> Any:
-        if self._webrtc is None:
-            return None
-        return self._webrtc.AudioProcessor(sample_rate=self.sample_rate, echo_cancellation=True)
