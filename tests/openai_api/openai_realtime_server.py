@@ -32,6 +32,8 @@ class RealtimeServer:
         self.prompts, self.read_aloud = [], []
         self.hold_transcripts = False
         self.hold_creation = None
+        self.refuse_once = {}
+        """The error code for the next event of each type."""
         self.ids = itertools.count(1)
 
     @property
@@ -89,6 +91,9 @@ class _Session:
                 event = json.loads(data)
                 _CLIENT.validate_python(event)
                 self.received.append(event)
+                if event["type"] in self.server.refuse_once:
+                    self.error(self.server.refuse_once.pop(event["type"]), "Refused.", event)
+                    continue
                 getattr(self, "_" + event["type"].rpartition(".")[2])(event)
 
     def emit(self, kind, **fields):

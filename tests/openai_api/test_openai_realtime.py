@@ -34,7 +34,7 @@ from trio_agent.actors.messages.chat import (
     ReplyId,
     Usage,
 )
-from trio_agent.providers.openai import OpenAIRealtime, _realtime_turns
+from trio_agent.providers.openai import OpenAIRealtime, _realtime_link, _realtime_turns
 
 
 @asynccontextmanager
@@ -197,6 +197,37 @@ async def test_a_response_cancelled_before_it_has_an_id_is_still_cancelled():
         server.hold_creation.set()
         assert text_of(await generate(model, user("Next"))) == "Hello there."
     assert server.prompts[1] == ["user: Next"]
+
+
+@pytest.mark.parametrize("refused", ["conversation.item.create", "response.create"])
+async def test_a_refused_event_fails_the_reply_and_the_next_try_mends_it(refused):
+    async with connected() as (server, model):
+        server.refuse_once[refused] = "rate_limit_exceeded"
+        with pytest.raises(ProviderError, match="Refused"):
+            await generate(model, ask := user("Hi"))
+        assert text_of(await generate(model, ask)) == "Hello there."
+    assert (server.prompts[-1], len(server.sessions)) == (["user: Hi"], 1)
+
+
+async def test_a_reply_that_could_not_be_truncated_is_replaced_by_its_heard_words():
+    async with connected("One two.") as (server, model):
+        reply_id = (await generate(model))[0].item_id
+        server.refuse_once["conversation.item.truncate"] = "unsupported_content_type"
+        await model.truncate(reply_id, 0.25)
+        await synthesize(model, "The refusal comes before this.")
+        await generate(model, assistant("One", id=reply_id, interrupted=True))
+    assert server.prompts[1] == ["assistant: One"]
+
+
+async def test_a_response_that_ignores_its_cancel_costs_the_connection(monkeypatch):
+    monkeypatch.setattr(_realtime_link, "_WAIT_FOR_CANCEL", 0.05)
+    async with connected(["So", trio.Event()]) as (server, model):
+        server.refuse_once["response.cancel"] = "unknown"
+        async with cancelled_at_the_end(model) as chunks:
+            await until(lambda: chunks)
+        with pytest.raises(ProviderError, match="never ended"):
+            await generate(model)
+        assert (text_of(await generate(model)), len(server.sessions)) == ("Hello there.", 2)
 
 
 async def test_given_text_is_spoken_out_of_band_beside_a_reply():

@@ -20,6 +20,7 @@ from ._service import OpenAIProvider, endpoint
 
 LONGEST_MESSAGE = 1 << 20
 _KEEP_IDLE = 120.0
+_FAULTS = (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError)
 
 
 class Body:
@@ -63,11 +64,8 @@ class Client:
                             reply.status_code, await body.read(), reply.headers
                         )
                     yield body
-        except (httpx.HTTPError, ssl.SSLError) as error:
-            unreached = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            what = "cannot reach" if unreached else "lost the connection to"
-            cause = str(error) or type(error).__name__
-            raise account.error(f"{what} {urlsplit(url).netloc}: {cause}") from None
+        except _FAULTS as error:
+            raise account.error(_explain(error, urlsplit(url).netloc)) from None
         except trio.Cancelled:
             self._went_cold.set()
             raise
@@ -78,9 +76,16 @@ class Client:
         while True:
             self._went_cold = trio.Event()
             # The next real request reports whatever is wrong.
-            with suppress(httpx.HTTPError, ssl.SSLError, ConfigError), trio.move_on_after(10):
+            with suppress(*_FAULTS, ConfigError), trio.move_on_after(10):
                 await self._http.head(url, headers=self._account.headers())
             await self._went_cold.wait()
+
+
+def _explain(error: Exception, host: str) -> str:
+    cause = str(error) or type(error).__name__
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        return f"cannot reach {host} ({cause}). Is the server up, and base_url right?"
+    return f"lost the connection to {host} ({cause})"
 
 
 def _load_tls() -> ssl.SSLContext:
