@@ -13,6 +13,7 @@ from trio_agent.actors.messages.caller import HangUp
 from trio_agent.actors.messages.chat import FunctionCall
 from trio_agent.actors.messages.transcripts import OverlapAnswer, Transcript, TurnAnswer, Word
 from trio_agent.actors.ports import LLM, STT, OverlapDetector, SentenceTTS, Transport, TurnModel
+from trio_agent.providers import scripted
 from trio_agent.providers.energy import EnergyVAD
 from trio_agent.testing import conformance
 from trio_agent.testing.conformance import ConformanceError
@@ -232,6 +233,13 @@ turn, overlap = conformance.check_turn_model, conformance.check_overlap_detector
         (turn, Answers(TurnAnswer(0.5))),
         (overlap, Answers(OverlapAnswer(None))),
         (check_transport, Line),
+        (conformance.check_vad, scripted.ScriptedVAD()),
+        (conformance.check_stt, scripted.ScriptedSTT()),
+        (check_stt, scripted.ScriptedSTT(says=["hi"], delay=0.2)),
+        (llm, scripted.ScriptedLLM(replies=[{"text": "Hello."}])),
+        (tts, scripted.ScriptedTTS()),
+        (turn, scripted.ScriptedTurnModel(delay=0.1)),
+        (overlap, scripted.ScriptedOverlap(delay=0.1)),
     ],
 )
 async def test_a_sound_one_passes(autojump_clock, check, subject):

@@ -64,6 +64,7 @@ async def test_too_many_requests_says_when_to_retry(clock, vendor):
             with pytest.raises(ProviderError, match="429") as caught:
                 await use(vendor, opened)
             assert (caught.value.retryable, caught.value.retry_after) == (True, 3)
+            await trio.sleep(3)
             await use(vendor, opened)
 
 

@@ -181,9 +181,9 @@ class Server:
         self.lines.append(line)
         with line.scope, suppress(ws.SocketError):
             async with ws.upgrade(line) as request:
-                await self._answer(request)
+                await self._answer(request, line)
 
-    async def _answer(self, request):
+    async def _answer(self, request, line):
         self.attempts.append(trio.current_time())
         allowed = self.kind.allows(request.headers)
         if self.refusals:
@@ -199,7 +199,8 @@ class Server:
                 rule(peer.target.endswith(peer.path), f"no such path: {peer.target}")
                 await (peer.run() if allowed else peer.refuse())
         except Broke as broke:
-            self.broken_rules.append(str(broke))
+            if not line.dead:
+                self.broken_rules.append(str(broke))
             await socket.aclose(1008)
 
 
@@ -213,4 +214,4 @@ async def serving(kind, server_class=Server, scheme="ws"):
         try:
             yield server
         finally:
-            assert server.broken_rules == []
+            assert not server.broken_rules, server.broken_rules

@@ -98,7 +98,14 @@ class RemoteOverlapDetector(OverlapDetector):
         if self._asker is None:
             raise TrioAgentError("use the detector that RemoteOverlapDetector.open() yields")
         async with self._asker.turn:
-            return await self._asker.ask(question)
+            # A verdict cannot wait out a Retry-After, so meanwhile there is none.
+            if trio.current_time() < self._asker.barred_until:
+                return OverlapAnswer(None)
+            try:
+                return await self._asker.ask(question)
+            except ProviderError as error:
+                self._asker.barred_until = trio.current_time() + (error.retry_after or 0.0)
+                raise
 
 
 class _Signer(Account):
@@ -134,6 +141,7 @@ class _Signer(Account):
 class _Asker:
     def __init__(self, account: Account) -> None:
         self.turn = trio.Lock()
+        self.barred_until = -math.inf
         self._account = account
         self._stamp = 0
 

@@ -62,6 +62,7 @@ async def check_llm(
     async def use(opened: LLM, trial: Trial) -> None:
         for request in requests or _requests():
             trial.output.clear()
+            await opened.prefill(request)
             await opened.generate(request, trial.outbox())
             _check_reply(trial.output, request, isinstance(opened, RealtimeModel))
 
