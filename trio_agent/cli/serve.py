@@ -1,0 +1,91 @@
+"""Serve calls from browsers, WebSocket clients and Twilio."""
+
+import argparse
+import gc
+import logging
+import sys
+from pathlib import Path
+
+import trio
+
+from ..actors.channels import open_service_nursery
+from ..graph import Graph
+from ..server import JSONFormatter, Limits, Settings, serve, sign_token
+from .common import add_graph_arguments, load_graph
+
+_LIMITS = {
+    "max_calls": (int, "N", "the most calls at once"),
+    "max_load": (float, "SHARE", "how much of the event loop calls may fill; 0 turns this off"),
+    "max_duration": (float, "SECONDS", "the longest call"),
+    "idle_timeout": (float, "SECONDS", "end a call in which nothing has happened for this long"),
+    "drain_timeout": (float, "SECONDS", "how long calls may go on after SIGTERM"),
+    "max_message_size": (int, "BYTES", "the largest message from a client"),
+    "max_audio_rate": (float, "TIMES", "incoming audio, as a multiple of real time"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_graph_arguments(parser)
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    add("--port", type=int, default=8080, help="0 picks a free one (default: %(default)s)")
+    add("--out", type=Path, metavar="DIR", help="record each call in a folder under DIR")
+    add("--log-level", default="info", choices=["debug", "info", "warning", "error"])
+    add = parser.add_argument_group(
+        "access", "The token is read from TRIO_AGENT_TOKEN."
+    ).add_argument
+    add("--allow-anonymous", action="store_true", help="serve other machines without a token")
+    add("--origin", action="append", metavar="URL", help="let this site's pages open calls")
+    add("--public-url", metavar="URL", help="the address that callers use, behind a proxy")
+    add("--all-events", action="store_true", help="show clients prompts, tool calls and errors")
+    add("--sign", type=float, metavar="SECONDS", help="print a token that lasts so long, and exit")
+    add = parser.add_argument_group("limits").add_argument
+    for name, (kind, unit, meaning) in _LIMITS.items():
+        flag, default = f"--{name.replace('_', '-')}", getattr(Limits(), name)
+        add(
+            flag, type=kind, metavar=unit, default=default, help=f"{meaning} (default: {default:g})"
+        )
+
+
+def run(args: argparse.Namespace) -> int:
+    graph = load_graph(args)  # First, because it also reads `.env`.
+    limits = {name: getattr(args, name) for name in _LIMITS} | {"max_load": args.max_load or None}
+    settings = Settings(
+        allow_anonymous=args.allow_anonymous,
+        origins=args.origin or (),
+        public_url=args.public_url,
+        limits=Limits(**limits),
+        out=args.out,
+        all_events=args.all_events,
+    )
+    if args.sign is not None:
+        print(sign_token(settings.token or "", ttl=args.sign))
+        return 0
+    _log_as_json(args.log_level)
+    trio.run(_serve, graph, args.host, args.port, settings)
+    return 0
+
+
+async def _serve(graph: Graph, host: str, port: int, settings: Settings) -> None:
+    stopped = trio.Event()
+
+    async def run_server(task_status: trio.TaskStatus[object]) -> None:
+        await serve(graph=graph, host=host, port=port, settings=settings, task_status=task_status)
+        stopped.set()
+
+    async with open_service_nursery() as nursery:
+        server = await nursery.start(run_server)
+        # Otherwise every full collection walks the libraries and models, while audio waits.
+        gc.freeze()
+        if sys.stderr.isatty():
+            link = f"{server.url}/" + ("#token=TOKEN, from --sign" if settings.token else "")
+            print(f"To talk to the agent, open {link}", file=sys.stderr)
+        await stopped.wait()
+
+
+def _log_as_json(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JSONFormatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("trio_agent").setLevel(level.upper())
+    logging.captureWarnings(True)

@@ -1,0 +1,78 @@
+"""What a handler is given for each call."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from attrs import field, frozen
+
+from .. import Agent, Graph, Session, open_session
+from ..actors.errors import TrioAgentError
+from ..actors.runtime import Runtime
+from ._transport import SocketTransport
+
+
+@frozen(eq=False)
+class Call:
+    """A caller who is waiting to be answered. To turn them away, raise `CallRefused`."""
+
+    id: str
+    params: Mapping[str, str] = field(repr=False)
+    """The query string, or Twilio's custom parameters. A WebSocket client can put anything here."""
+    claims: Mapping[str, str] = field(repr=False)
+    """What was signed into the caller's token. These can be trusted."""
+    _transport: SocketTransport = field(repr=False)
+    _graph: Graph = field(repr=False)
+    _runtime: Runtime = field(repr=False)
+    _record: Path | None = field(repr=False)
+
+    @property
+    def kind(self) -> str:
+        """Either "websocket" or "twilio"."""
+        return self._transport.kind
+
+    @asynccontextmanager
+    async def open_session(
+        self,
+        agent: Agent | None = None,
+        graph: Graph | None = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+        userdata: Any = None,
+    ) -> AsyncIterator[Session]:
+        """Answer the call, which lasts as long as the block.
+
+        The graph defaults to the server's, and the agent to the graph's.
+        """
+        if self._transport.answered:
+            raise TrioAgentError("this call was already answered; a call has one session")
+        self._transport.answered = True
+        graph = graph or self._graph
+        async with open_session(
+            agent or graph.make_agent(),
+            self._transport,
+            graph,
+            options=options,
+            userdata=userdata,
+            runtime=self._runtime,
+            call_id=self.id,
+            record=self._record,
+        ) as session:
+            yield session
+
+    async def answer(
+        self,
+        agent: Agent | None = None,
+        graph: Graph | None = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+        userdata: Any = None,
+    ) -> Session:
+        """Answer the call, and return its session once it has closed."""
+        async with self.open_session(agent, graph, options=options, userdata=userdata) as session:
+            await session.wait_closed()
+        return session
+
+
+Handler: TypeAlias = Callable[[Call], Awaitable[object]]

@@ -1,0 +1,88 @@
+"""Serves plain HTTP and WebSockets on one Trio stream."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+import h11
+import trio
+
+from .. import _websocket
+from ._logs import logger
+from ._wire import Request, Response, parse_query
+from ._worker import Worker
+
+_MAX_HEAD = 16384
+_HTTP_TIMEOUT = 5.0
+_MAX_WAITING = 512
+
+
+class Connections:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._waiting: dict[trio.CancelScope, None] = {}
+        """Connections whose request has not come yet, oldest first."""
+        limits = worker.settings.limits
+        self._limits = _websocket.Limits(
+            max_message_size=limits.max_message_size, send_buffer=limits.send_buffer
+        )
+
+    async def serve(self, stream: trio.SocketStream) -> None:
+        """Never raises: one connection's fault must not end the others."""
+        try:
+            with suppress(OSError, trio.BrokenResourceError, _websocket.SocketError):
+                await self._route(stream)
+        except Exception:
+            logger.exception("a connection failed")
+
+    async def _route(self, stream: trio.SocketStream) -> None:
+        peer = stream.socket.getpeername()[0]
+        parser, received = h11.Connection(h11.SERVER, _MAX_HEAD), bytearray()
+        try:
+            head = await self._read_head(stream, parser, received.extend)
+        except h11.RemoteProtocolError as error:
+            answer = Response.text(error.error_status_hint, "malformed request")
+            return await _reply(stream, parser, answer, with_body=True)
+        if head is None:
+            return None
+        request = _to_request(head, peer)
+        if request.headers.get("upgrade", "").lower() != "websocket":
+            answer = self._worker.respond(request)
+            return await _reply(stream, parser, answer, with_body=request.method != "HEAD")
+        async with _websocket.upgrade(stream, bytes(received), limits=self._limits) as handshake:
+            return await self._worker.take_call(request, handshake)
+
+    async def _read_head(
+        self, stream: trio.SocketStream, parser: h11.Connection, keep: Callable[[bytes], None]
+    ) -> h11.Request | None:
+        if len(self._waiting) >= _MAX_WAITING:
+            oldest = next(iter(self._waiting))
+            del self._waiting[oldest]
+            oldest.cancel()
+        with trio.move_on_after(_HTTP_TIMEOUT) as scope:
+            self._waiting[scope] = None
+            try:
+                while (event := parser.next_event()) is h11.NEED_DATA:
+                    data = await stream.receive_some(_MAX_HEAD)
+                    keep(data)
+                    parser.receive_data(data)
+                return event if isinstance(event, h11.Request) else None
+            finally:
+                self._waiting.pop(scope, None)
+        return None
+
+
+def _to_request(head: h11.Request, peer: str) -> Request:
+    path, _, query = head.target.partition(b"?")
+    headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+    return Request(head.method.decode(), path.decode("latin-1"), parse_query(query), headers, peer)
+
+
+async def _reply(
+    stream: trio.SocketStream, parser: h11.Connection, answer: Response, *, with_body: bool
+) -> None:
+    headers = {**answer.headers, "content-length": str(len(answer.body)), "connection": "close"}
+    phrase = HTTPStatus(answer.status).phrase
+    head = h11.Response(status_code=answer.status, headers=list(headers.items()), reason=phrase)
+    with trio.move_on_after(_HTTP_TIMEOUT):
+        await stream.send_all(parser.send(head) + (answer.body if with_body else b""))

@@ -1,0 +1,110 @@
+"""The server on its own port."""
+
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import trio
+
+from ..actors.channels import open_service_nursery
+from ..actors.errors import ConfigError
+from ..graph import Graph
+from ._access import check_address
+from ._call import Handler
+from ._http import Connections
+from ._logs import log
+from ._settings import Settings
+from ._worker import Worker, open_worker
+
+
+class Server:
+    """Make one with `open_server`."""
+
+    def __init__(self, worker: Worker, host: str, port: int) -> None:
+        self.port = port
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._worker = worker
+
+    @property
+    def calls(self) -> int:
+        """How many calls are live, or still in their handlers."""
+        return self._worker.admission.calls
+
+    async def drain(self, timeout: float | None = None) -> None:
+        """Refuse new calls, and wait for the live ones and their handlers to finish.
+
+        After `timeout`, or the limits' `drain_timeout`, calls are hung up. Their handlers then
+        get 30 seconds more.
+        """
+        await self._worker.drain(timeout)
+
+
+@asynccontextmanager
+async def open_server(
+    handler: Handler | None = None,
+    graph: Graph | None = None,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8080,
+    settings: Settings | None = None,
+) -> AsyncIterator[Server]:
+    """Serve calls for as long as the block lasts. Port 0 picks a free one.
+
+    With no handler, every call gets the graph's agent. Leaving the block hangs up live calls and
+    waits for their handlers; an error or a cancellation cancels the handlers too.
+    """
+    settings = settings or Settings()
+    check_address(host, settings)
+    async with AsyncExitStack() as stack:
+        # Bound first, so that a busy port is found before the models load.
+        listeners = [await stack.enter_async_context(each) for each in await _bind(host, port)]
+        worker = await stack.enter_async_context(open_worker(handler, graph, settings))
+        nursery = await stack.enter_async_context(open_service_nursery())
+        await nursery.start(trio.serve_listeners, Connections(worker).serve, listeners)
+        server = Server(worker, host, listeners[0].socket.getsockname()[1])
+        log("listening", url=server.url)
+        yield server
+        await server.drain(0)
+    log("stopped")
+
+
+async def serve(
+    handler: Handler | None = None,
+    graph: Graph | None = None,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8080,
+    settings: Settings | None = None,
+    task_status: trio.TaskStatus[Server] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Serve until told to stop. SIGTERM drains; Ctrl-C, or a second SIGTERM, hangs up."""
+    async with open_server(handler, graph, host=host, port=port, settings=settings) as server:
+        if threading.current_thread() is not threading.main_thread():
+            task_status.started(server)
+            await trio.sleep_forever()
+        await _obey_signals(server, lambda: task_status.started(server))
+
+
+async def _obey_signals(server: Server, started: Callable[[], None]) -> None:
+    async def drain() -> None:
+        await server.drain()
+        nursery.cancel_scope.cancel()
+
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        started()
+        async with trio.open_nursery() as nursery:
+            if await anext(signals) == signal.SIGTERM:
+                nursery.start_soon(drain)
+                await anext(signals)
+            nursery.cancel_scope.cancel()
+
+
+async def _bind(host: str, port: int) -> list[trio.SocketListener]:
+    if not 0 <= port <= 65535:
+        raise ConfigError(f"the port must be from 0 to 65535, not {port}")
+    try:
+        return await trio.open_tcp_listeners(port, host=host or None)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ConfigError(f"cannot listen on {host}:{port}: {cause}") from None

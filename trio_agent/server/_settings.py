@@ -1,0 +1,112 @@
+"""What an operator can set."""
+
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from attrs import Attribute, field, frozen
+from attrs.converters import optional as optional_converter
+from attrs.validators import optional
+
+from ..actors.errors import ConfigError
+
+
+def _at_least(least: float, *, or_equal: bool = True) -> Any:
+    def check(_self: object, attribute: "Attribute[Any]", value: Any) -> None:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if not (is_number and least <= value < math.inf and (or_equal or value > least)):
+            rule = f", {least} or more" if or_equal else f" above {least}"
+            raise ConfigError(f"{attribute.name} must be a number{rule}, not {value!r}")
+
+    return check
+
+
+_positive = _at_least(0, or_equal=False)
+
+
+def _share(_self: object, attribute: "Attribute[Any]", value: Any) -> None:
+    if not (isinstance(value, int | float) and 0 < value <= 1):
+        raise ConfigError(f"{attribute.name} must be above 0 and at most 1, not {value!r}")
+
+
+@frozen(kw_only=True)
+class Limits:
+    """Times are in seconds, and sizes in bytes."""
+
+    max_calls: int = field(default=1000, validator=_at_least(1))
+    max_load: float | None = field(default=0.8, validator=optional(_share))
+    """The share of the event loop's time that calls may fill. None turns load shedding off."""
+    max_duration: float = field(default=3600.0, validator=_positive)
+    idle_timeout: float = field(default=120.0, validator=_positive)
+    """Ends a call whose client has sent nothing, or in which nobody has spoken or typed."""
+    answer_timeout: float = field(default=30.0, validator=_positive)
+    """How long a handler may take to open the session."""
+    drain_timeout: float = field(default=600.0, validator=_at_least(0))
+    max_message_size: int = field(default=1 << 18, validator=_at_least(1024))
+    max_audio_rate: float = field(default=1.5, validator=_at_least(1))
+    """Incoming audio as a multiple of real time, beyond a burst of ten seconds."""
+    send_buffer: int = field(default=1 << 20, validator=_at_least(1024))
+    """What may wait for a client that has stopped reading."""
+
+
+def _web_address(_self: object, attribute: "Attribute[Any]", value: str | Iterable[str]) -> None:
+    for url in [value] if isinstance(value, str) else value:
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            parts = urlsplit("")
+        if parts.scheme not in ("http", "https", "ws", "wss") or not parts.netloc or "*" in url:
+            raise ConfigError(f"{attribute.name}: {url!r} is not like https://example.com")
+
+
+@frozen(kw_only=True)
+class TwilioAccount:
+    """The auth token checks Twilio's signature, and lets calls hang up and transfer."""
+
+    auth_token: str = field(repr=False)
+    api_url: str = field(default="https://api.twilio.com", validator=_web_address)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.auth_token:
+            raise ConfigError("Twilio's auth token is empty")
+
+    @classmethod
+    def from_environment(cls) -> Self | None:
+        """Read `TWILIO_AUTH_TOKEN` and, if it is set, `TWILIO_API_URL`."""
+        token, url = os.environ.get("TWILIO_AUTH_TOKEN"), os.environ.get("TWILIO_API_URL")
+        if not token:
+            return None
+        return cls(auth_token=token, api_url=url) if url else cls(auth_token=token)
+
+
+def _origins(values: Iterable[str]) -> tuple[str, ...]:
+    listed = [values] if isinstance(values, str) else values
+    return tuple(each.lower().rstrip("/") for each in listed)
+
+
+def _token(value: str | None) -> str | None:
+    # A secret that was stored from a file often ends in a newline.
+    return (value or "").strip() or None
+
+
+@frozen(kw_only=True)
+class Settings:
+    token: str | None = field(
+        factory=lambda: os.environ.get("TRIO_AGENT_TOKEN"), converter=_token, repr=False
+    )
+    """A call needs this as a bearer token, or a token that `sign_token` made from it."""
+    allow_anonymous: bool = False
+    """With no token, take calls from other machines all the same."""
+    origins: tuple[str, ...] = field(default=(), converter=_origins, validator=_web_address)
+    """Sites whose pages may open a call, besides the server's own."""
+    public_url: str | None = field(default=None, validator=optional(_web_address))
+    """Where callers find the routes, if a proxy changes the host or the path."""
+    twilio: TwilioAccount | None = field(factory=TwilioAccount.from_environment)
+    limits: Limits = Limits()
+    out: Path | None = field(default=None, converter=optional_converter(Path))
+    """Each call is recorded in a folder under this one, named after its id."""
+    all_events: bool = False
+    """Send clients everything, with system messages, tool calls and error text."""

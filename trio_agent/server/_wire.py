@@ -1,0 +1,80 @@
+"""Requests, responses and sockets, apart from whichever library carries them."""
+
+from collections.abc import Mapping
+from typing import Protocol, Self
+from urllib.parse import parse_qsl
+
+from attrs import field, frozen
+
+from ..actors.errors import TrioAgentError
+
+
+@frozen
+class Request:
+    method: str
+    path: str
+    """Below the prefix."""
+    query: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    """Names are in lower case."""
+    peer: str | None = None
+    """The client's IP address, unless it came through a Unix socket."""
+    prefix: str = ""
+
+
+def parse_query(query: bytes) -> dict[str, str]:
+    return dict(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+
+
+@frozen
+class Response:
+    status: int
+    body: bytes
+    headers: Mapping[str, str]
+
+    @classmethod
+    def of(
+        cls, status: int, body: bytes, kind: str, extra: Mapping[str, str] | None = None
+    ) -> Self:
+        headers = {
+            "content-type": kind,
+            "cache-control": "no-store",
+            "x-content-type-options": "nosniff",
+        }
+        return cls(status, body, headers | dict(extra or {}))
+
+    @classmethod
+    def text(cls, status: int, message: str, extra: Mapping[str, str] | None = None) -> Self:
+        body = f"{message}\n".encode(errors="replace")
+        return cls.of(status, body, "text/plain; charset=utf-8", extra)
+
+
+class CallRefused(TrioAgentError):
+    """Raise this in a handler to turn a call away. The caller is shown the message."""
+
+
+class Refusal(Exception):
+    """The server turns a request away before its handshake."""
+
+    def __init__(self, status: int, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        extra = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status)
+        self.response = Response.text(status, f"{reason}: {message}", extra)
+
+
+class Socket(Protocol):
+    async def receive(self) -> str | bytes:
+        """Raises `SocketClosed`."""
+
+    def send(self, message: str | bytes) -> None:
+        """Queue a message. Raises `SocketFull` or `SocketClosed`."""
+
+    async def aclose(self, code: int = 1000, reason: str = "") -> None:
+        """Send what is queued and close, within a bounded time."""
+
+
+class Handshake(Protocol):
+    async def accept(self) -> Socket: ...
+
+    async def reject(self, status: int, headers: Mapping[str, str], body: bytes) -> None: ...
