@@ -71,6 +71,7 @@ from .handles import SpeechHandle, Update
 from .session import Session, open_session
 from .task import AgentTask
 from .tools import FunctionTool, RunContext, ToolFlag, Toolset, end_call, function_tool
+from .tools.mcp import MCPToolset
 from .transports import LocalAudio, Recording, TextLines
 
 __all__ = [
@@ -103,6 +104,7 @@ __all__ = [
     "LLMChunk",
     "LLMRequest",
     "LocalAudio",
+    "MCPToolset",
     "Options",
     "OverlapAnswer",
     "OverlapDetector",

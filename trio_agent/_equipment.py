@@ -1,15 +1,15 @@
 """Gathers what an agent works with in one call: open providers, tools and hold audio."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
 from ._nodes import NodeLLM, NodeSTT, NodeTTS
 from ._resources import Opener, Resources
 from .actors.clock import run_blocking
-from .actors.errors import ConfigError
+from .actors.errors import ConfigError, ProviderError, describe
 from .actors.messages.agents import Stages
 from .actors.messages.audio import AudioFrame
 from .actors.messages.options import check_options
@@ -58,7 +58,7 @@ class Equipment:
                 yield provider, partial(_open_provider, provider, self._call)
         for given in self._agent.tools:
             if isinstance(toolset := as_tool(given), Toolset):
-                yield given, toolset.open
+                yield given, partial(_open_toolset, toolset, self._resources.report)
         if isinstance(path := self._agent.hold_audio, str | os.PathLike):
             yield path, partial(_open_hold_audio, os.fspath(path), self._call)
 
@@ -120,6 +120,20 @@ async def _open_provider(provider: Provider, call: CallContext) -> AsyncIterator
     await provider.prepare(call.runtime)
     async with provider.open(call) as opened:
         yield opened
+
+
+@asynccontextmanager
+async def _open_toolset(
+    toolset: Toolset, report: Callable[[str, str], None]
+) -> AsyncIterator[Sequence[FunctionTool]]:
+    """A tool server that is down costs the call its tools, and no more."""
+    async with AsyncExitStack() as stack:
+        tools: Sequence[FunctionTool] = ()
+        try:
+            tools = await stack.enter_async_context(toolset.open())
+        except* ProviderError as faults:
+            report("tools", describe(faults))
+        yield tools
 
 
 @asynccontextmanager

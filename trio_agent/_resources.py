@@ -20,7 +20,7 @@ class Resources:
     """Each is held open by a task of its own, so that it can be opened in mid-call."""
 
     def __init__(self, nursery: trio.Nursery, report: Callable[[str, str], None]) -> None:
-        self._nursery, self._report = nursery, report
+        self._nursery, self.report = nursery, report
         self._open: dict[int, tuple[object, Any]] = {}
         self._lock = trio.Lock()
         self._holders: list[trio.Event] = []
@@ -48,7 +48,7 @@ class Resources:
             if released is None:
                 raise
             logger.error("a provider or toolset failed", exc_info=error)
-            self._report("provider", describe(error))
+            self.report("provider", describe(error))
         finally:
             if released is not None:
                 released.set()

@@ -10,6 +10,7 @@ from ..ports import STTInput
 
 MAX_SECONDS = 30.0
 _QUIET_SECONDS = 1.0
+_LEAD_IN = 0.3
 _MAX_ITEMS = 4096
 
 
@@ -22,6 +23,8 @@ class Backlog:
     """When there was last a sign of speech that no final has covered."""
     _voiced: bool = False
     _begins_voiced: bool = False
+    _open_items: dict[str, float] = field(factory=dict)
+    """The starts of a speech-to-speech model's turns, whose finals may overtake each other."""
 
     @property
     def is_quiet(self) -> bool:
@@ -51,8 +54,16 @@ class Backlog:
     def note(self, transcript: Transcript) -> None:
         if not transcript.is_final:
             self._sound_at = self._latest
+            if transcript.item_id is not None and transcript.start is not None:
+                self._open_items.setdefault(transcript.item_id, transcript.start)
             return
+        self._open_items = {
+            item_id: start
+            for item_id, start in self._open_items.items()
+            if item_id != transcript.item_id and start > self._latest - MAX_SECONDS
+        }
         until = self._latest if transcript.end is None else transcript.end
+        until = min([until, *(start - _LEAD_IN for start in self._open_items.values())])
         kept: deque[tuple[float, STTInput]] = deque()
         for time, item in self._items:
             # A frame that is mostly covered goes too, or its word would be heard twice.
@@ -62,7 +73,7 @@ class Backlog:
                 self._forget(item)
         self._items = kept
         later_sound = any(isinstance(item, SpeechStarted | SpeechContinued) for _, item in kept)
-        if not (transcript.more or later_sound):
+        if not (transcript.more or later_sound or self._open_items):
             self._sound_at = None
 
     def replay(self) -> deque[STTInput]:
