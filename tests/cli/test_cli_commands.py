@@ -1,5 +1,6 @@
 """The commands as a user runs them: in a process of their own."""
 
+import contextlib
 import json
 import os
 import pty
@@ -232,3 +233,40 @@ def test_help_imports_no_command():
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "simulate" in result.stderr
     assert result.stdout == "[]\n"
+
+
+def test_a_second_ctrl_c_does_not_wait_for_a_tool():
+    Path("slow.py").write_text(
+        "import time\ndef slow():\n    print('started', flush=True)\n    time.sleep(1000)\n"
+    )
+    Path("slow.toml").write_text(
+        'llm = {use = "scripted", replies = [{on = "*", calls = [{name = "slow"}]}]}\n'
+        'agent.tools = ["slow.py:slow"]\n'
+        "options.timeouts = {tool = 1000, close = 1000}"
+    )
+    with start("run", "slow.toml", "--text") as process:
+        print("go", file=process.stdin, flush=True)
+        while "started" not in next(process.stdout):
+            pass
+        for _ in range(PATIENCE):
+            process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+        process.kill()
+    assert process.returncode == 130
+
+
+def test_the_manuals_actor_and_the_end_call_tool_work_from_a_graph_file():
+    manual = (Path(__file__).parents[2] / "docs/graphs.md").read_text()
+    Path("filters.py").write_text(manual.split("```python\n")[1].split("```")[0])
+    Path("g.toml").write_text(
+        VOICE.replace('["one"]', '["pin 1234"]').replace(
+            '"Another answer."', '"Goodbye for now.", calls = [{name = "end_call"}]'
+        )
+        + '[agent]\ntools = ["trio_agent:end_call"]\n'
+        + '[[actor]]\nuse = "filters.py:redact"\non = "transcripts"'
+    )
+    record("a.wav", silence=60)
+    result = cli("run", "g.toml", "--input", "a.wav", "--fast", "--json")
+    assert conversation(result.stdout) == ["pin ####", "Goodbye for now."]
+    assert json.loads(result.stdout.splitlines()[-1])["reason"] == "agent_hang_up"

@@ -7,7 +7,7 @@ from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages import events as e
 from trio_agent.actors.messages.chat import ChatMessage
 from trio_agent.cli.common import parse_settings
-from trio_agent.cli.views import JsonView, LiveView, PlainView
+from trio_agent.cli.views import JsonView, LiveView, PlainView, TypingView
 
 HOSTILE = "a\x1b]0;title\x07b\x9b2J\nc\u202e"
 
@@ -106,3 +106,11 @@ def test_settings_are_toml_or_plain_text():
 def test_a_bad_setting_is_explained(pair, message):
     with pytest.raises(ConfigError, match=f"--set: .*{message}"):
         parse_settings([pair])
+
+
+def test_typing_gets_a_prompt_after_a_greeting_and_no_echo():
+    view = TypingView(colour=False)
+    view.render(e.AgentStateChanged("initializing", "listening"))
+    greeting = view.render(said("assistant", "Hi!", metrics={"e2e_latency": 0.1}))
+    assert greeting == "\r\x1b[K   0.0  agent  Hi!\n        you    "
+    assert view.render(said("user", "typed")) == ""

@@ -3,7 +3,7 @@ import pytest
 from trio_agent.actors import ports
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.runtime import open_runtime
-from trio_agent.graph import Graph
+from trio_agent.graph import _DEFAULT_OVERLAP, Graph
 from trio_agent.providers.registry import _CLASSES, build_stage
 
 
@@ -107,9 +107,12 @@ def test_a_model_name_may_hold_slashes_and_colons_and_choose_the_class():
     assert [type(each).__name__ for each in chain] == ["DeepgramFluxSTT", "DeepgramSTT"]
 
 
-@pytest.mark.parametrize(
-    ("stage", "name"), [(stage, name) for stage, names in _CLASSES.items() for name in names]
-)
+NAMES = [(stage, name) for stage, names in _CLASSES.items() for name in names]
+if _DEFAULT_OVERLAP is None:
+    NAMES.remove(("overlap", "local"))
+
+
+@pytest.mark.parametrize(("stage", "name"), NAMES)
 def test_every_name_leads_to_a_class_whose_keys_are_checked(stage, name):
     with pytest.raises(ConfigError, match=f"{stage}: .*'nonsense'"):
         build_stage(stage, {"use": name, "nonsense": 1})

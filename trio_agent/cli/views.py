@@ -45,6 +45,8 @@ class PlainView:
         self._shown = ""
         """Those of them that are already on a line, because the speech paused."""
         self._speech_id: str | None = None
+        self._owes_answer = False
+        """Only an answer has a latency; a greeting has none."""
         self._remarks: list[tuple[str, str]] = []
 
     def add_remark(self, text: str) -> None:
@@ -71,7 +73,12 @@ class PlainView:
             case events.ConversationItemAdded(item=chat.ChatMessage(role="assistant") as message):
                 words, self._spoken, self._shown = self._unshown(message.text), "", ""
                 cut = "(cut off)" if message.interrupted else ""
-                return [("agent", words), ("", cut), ("", _latency(message.metrics))]
+                latency = _latency(message.metrics) if self._owes_answer else ""
+                self._owes_answer = False
+                return [("agent", words), ("", cut), ("", latency)]
+            case events.ConversationItemAdded(item=chat.ChatMessage(role="user") as message):
+                self._owes_answer = True
+                return [("user", message.text)]
             case events.ConversationItemAdded() | events.ConversationItemUpdated():
                 return [_item_line(event.item)]
             case events.ErrorOccurred():
@@ -143,14 +150,14 @@ class LiveView(PlainView):
 class TypingView(LiveView):
     """For a terminal in which the user types: a prompt takes the place of the status line."""
 
-    def render(self, event: Event) -> str:
-        match event:
-            case events.ConversationItemAdded(item=chat.ChatMessage(role="user")):
-                return ""
-            case events.AgentStateChanged(new_state="listening"):
-                return _CLEAR_LINE + " " * (_MARGIN - 7) + self._paint("you    ", _COLOURS["user"])
-        lines = PlainView.render(self, event)
-        return lines and _CLEAR_LINE + lines
+    def _format(self, t: float, who: str, text: str) -> str:
+        # The terminal has already shown what the user typed.
+        return "" if who == "user" else super()._format(t, who, text)
+
+    def _status_line(self) -> str:
+        if self._agent_state != "listening":
+            return ""
+        return self._paint("you    ".rjust(_MARGIN), _COLOURS["user"])
 
 
 def _item_line(item: chat.ChatItem) -> tuple[str, str]:

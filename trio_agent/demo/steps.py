@@ -58,7 +58,7 @@ STEPS = (
     ),
     Step(
         "barges in",
-        "Sorry, wait. What is the capital of France?",
+        "Now tell me the capital of France instead.",
         delay=1.2,
         outcomes=(
             _on_finish("the answer is cut", interrupted=True),
