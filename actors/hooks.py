@@ -37,7 +37,7 @@ async def hook(
             review = TurnReview(message.text)
             with _guarded("on_user_turn_completed", timeout, reports):
                 review = await behaviour.on_turn(context, message)
-            reports.post(c.TurnReviewed(message.id, review))
+            reports.post(c.TurnReviewed(behaviour, message.id, review))
         case c.RunEnter(behaviour):
             with _guarded("on_enter", math.inf, reports):
                 await behaviour.on_enter()

@@ -134,6 +134,7 @@ class RunTurnHook:
 
 @frozen
 class TurnReviewed:
+    behaviour: Behaviour = field(repr=False)
     item_id: str
     review: TurnReview
 

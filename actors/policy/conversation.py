@@ -378,7 +378,7 @@ class Conversation:
         if closing is not None and closing.done:
             return
         state = self._agent_state()
-        winding_down = closing is not None and (closing.hung_up or state == "listening")
+        winding_down = closing is not None and (closing.hung_up or not floor.queue)
         if not floor.cutting and not winding_down:
             self._presence.set_agent(state)
         tools_run = self._speaker.is_running_tools()

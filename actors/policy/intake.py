@@ -149,7 +149,8 @@ class Intake:
 
     def reviewed(self, message: TurnReviewed) -> None:
         for frame in (*self._cast.frames, *self._cast.aborted):
-            if frame.reviewing is not None and frame.reviewing.message.id == message.item_id:
+            turn, is_its_hook = frame.reviewing, frame.spec.behaviour is message.behaviour
+            if is_its_hook and turn is not None and turn.message.id == message.item_id:
                 return self._finish(frame, message.review)
 
     def store_under_review(self, frame: Frame, text: str | None = None) -> None:
@@ -157,7 +158,9 @@ class Intake:
             return
         text = text or turn.message.text
         if stored := self._history.find(turn.message.id):
-            self._history.rewrite(stored, text)
+            # A tail may have joined it while its hook was awaiting a task.
+            tail = stored.text.partition(turn.message.text)[2] if turn.message.text else ""
+            self._history.rewrite(stored, text + tail)
         else:
             self._history.add(evolve(turn.message, text=text), turn.place)
 
