@@ -49,7 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     graph = load_graph(args)  # First, because it also reads `.env`.
-    limits = {name: getattr(args, name) for name in _LIMITS} | {"max_load": args.max_load or None}
+    limits = {name: getattr(args, name) for name in _LIMITS}
+    limits["max_load"] = args.max_load or None
     settings = Settings(
         allow_anonymous=args.allow_anonymous,
         origins=args.origin or (),

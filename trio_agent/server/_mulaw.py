@@ -11,7 +11,7 @@ _BIAS = 132
 def _decoding_table() -> Samples:
     code = 255 - np.arange(256)
     size = ((((code & 15) << 3) + _BIAS) << ((code >> 4) & 7)) - _BIAS
-    return np.where(code & 128, -size, size).astype(np.int16)
+    return np.asarray(np.where(code & 128, -size, size), np.int16)
 
 
 def _encoding_table() -> NDArray[np.uint8]:

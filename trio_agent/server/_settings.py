@@ -28,7 +28,7 @@ _positive = _at_least(0, or_equal=False)
 
 
 def _share(_self: object, attribute: "Attribute[Any]", value: Any) -> None:
-    if not (isinstance(value, int | float) and 0 < value <= 1):
+    if not (value is None or (isinstance(value, int | float) and 0 < value <= 1)):
         raise ConfigError(f"{attribute.name} must be above 0 and at most 1, not {value!r}")
 
 
@@ -37,7 +37,7 @@ class Limits:
     """Times are in seconds, and sizes in bytes."""
 
     max_calls: int = field(default=1000, validator=_at_least(1))
-    max_load: float | None = field(default=0.8, validator=optional(_share))
+    max_load: float | None = field(default=0.8, validator=_share)
     """The share of the event loop's time that calls may fill. None turns load shedding off."""
     max_duration: float = field(default=3600.0, validator=_positive)
     idle_timeout: float = field(default=120.0, validator=_positive)

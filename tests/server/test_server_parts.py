@@ -1,0 +1,154 @@
+"""The pure parts: the codec, the playback ledger, inbound audio and the load model."""
+
+import io
+import random
+
+import numpy as np
+import pytest
+import soundfile
+
+from trio_agent.server import _mulaw
+from trio_agent.server._inbound import InboundAudio
+from trio_agent.server._load import PERIOD, LoadModel, Sample, Verdict
+from trio_agent.server._playback import MAX_LATENCY, Playback
+
+RAW_MULAW = {"samplerate": 8000, "format": "RAW", "subtype": "ULAW"}
+
+
+def test_mulaw_agrees_with_libsndfile():
+    codes = bytes(range(256))
+    decoded, _ = soundfile.read(io.BytesIO(codes), dtype="int16", channels=1, **RAW_MULAW)
+    assert _mulaw.decode(codes).tolist() == decoded.tolist()
+    samples, encoded = np.arange(-32767, 32768).astype(np.int16), io.BytesIO()
+    soundfile.write(encoded, samples, **RAW_MULAW)
+    assert _mulaw.encode(samples) == encoded.getvalue()
+    assert _mulaw.encode(np.array([-32768], np.int16)) == b"\0"
+
+
+def test_taking_back_spans_gaps_and_never_reuses_a_number():
+    playback = Playback(1000)
+    playback.add(500, due=1.0)
+    playback.add(200, due=2.0)
+    assert playback.take_back(1.4) == (400, 0.3)
+    assert playback.take_back(1.4)[1] == 0
+    playback.add(100, due=3.0)
+    assert playback.take_back(3.05) == (750, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("sample", "now", "latency"),
+    [(100, 1.3, 0.2), (400, 1.1, 0), (1, 99, MAX_LATENCY), (-5, 2, 0), (10**400, 2, 0), (0, 2, 0)],
+    ids=["honest", "early", "stalled", "negative", "never sent", "waiting"],
+)
+def test_latency_is_bounded_whatever_is_reported(sample, now, latency):
+    playback = Playback(1000)
+    playback.add(500, due=1.0)
+    playback.report(sample, now)
+    assert playback.latency == pytest.approx(latency)
+
+
+def test_one_slow_report_does_not_raise_the_latency():
+    playback = Playback(1000)
+    playback.add(5000, due=0.0)
+    for sample, now in [(500, 0.6), (1000, 1.9)]:
+        playback.report(sample, now)
+    assert playback.latency == pytest.approx(0.1)
+
+
+def inbound():
+    frames = []
+    audio = InboundAudio(8000, frames.append)
+    return audio, lambda: np.concatenate([each.samples for each in frames])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_samples_survive_any_split_into_messages(seed):
+    rng, (audio, delivered) = random.Random(seed), inbound()
+    samples = np.arange(-4000, 4000, dtype="<i2")
+    audio.start(0.0)
+    data = samples.tobytes()
+    while data:
+        size = rng.choice([0, 1, 3, 321, 640, 1999])
+        audio.push(data[:size], 0.0)
+        data = data[size:]
+    audio.flush(0.0)
+    assert delivered().tolist() == samples.tolist()
+
+
+def test_audio_from_before_the_session_is_kept_up_to_two_seconds():
+    audio, delivered = inbound()
+    samples = np.arange(24000, dtype="<i2")
+    audio.push(samples.tobytes(), 0.0)
+    audio.start(3.0)
+    assert delivered().tolist() == samples[8000:].tolist()
+
+
+def test_a_gap_is_filled_with_as_much_silence():
+    audio, delivered = inbound()
+    audio.start(0.0)
+    audio.push(np.ones(80, "<i2").tobytes(), 0.01)
+    assert audio.fill_gap(0.2) == pytest.approx(0.31)
+    audio.fill_gap(0.5)
+    assert delivered().tolist() == [1] * 80 + [0] * 3920
+
+
+def test_long_messages_are_not_taken_for_gaps():
+    audio, delivered = inbound()
+    audio.start(0.0)
+    audio.push(np.ones(8000, "<i2").tobytes(), 1.0)
+    audio.fill_gap(2.05)
+    assert delivered().all()
+
+
+def burst(cost, offered, seconds=3.0, idle_first=10.0):
+    """Offer calls all at once to a worker whose load is in proportion. Count those let in."""
+    model, calls = LoadModel(), 0
+    for _ in range(round(idle_first / PERIOD)):
+        model.add(Sample(0.002, 0.0, 0.0, 0))
+    for _ in range(round(seconds / PERIOD)):
+        while calls < offered and model.judge(calls, 0.8) is Verdict.ADMIT:
+            calls += 1
+        if model.judge(calls, 0.8) is Verdict.REFUSE:
+            break
+        model.add(Sample(min(1.0, cost * calls), 0.0, 0.0, calls))
+    return calls
+
+
+@pytest.mark.parametrize("idle_first", [0.0, 10.0])
+@pytest.mark.parametrize("cost", [0.005, 0.01, 0.02, 0.05, 0.08])
+def test_a_burst_fills_a_worker_without_overloading_it(cost, idle_first):
+    assert 0.45 <= burst(cost, round(2 / cost), idle_first=idle_first) * cost <= 0.8
+
+
+def test_a_burst_that_fits_is_all_let_in_quickly():
+    assert burst(0.01, 30, seconds=1.0) == 30
+
+
+def settled(*phases):
+    model = LoadModel()
+    for sample, seconds in phases:
+        for _ in range(round(seconds / PERIOD)):
+            model.add(sample)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("sample", "verdict"),
+    [
+        (Sample(busy=0.3, cpu=0.2, lag=0.001, calls=20), Verdict.ADMIT),
+        (Sample(busy=0.85, cpu=0.5, lag=0.001, calls=20), Verdict.REFUSE),
+        (Sample(busy=0.3, cpu=0.2, lag=0.1, calls=20), Verdict.REFUSE),
+        (Sample(busy=0.3, cpu=0.99, lag=0.001, calls=20), Verdict.REFUSE),
+    ],
+    ids=["calm", "busy loop", "lagging", "busy models"],
+)
+def test_each_sign_of_overload_refuses_at_once(sample, verdict):
+    model = settled((sample, 10))
+    assert model.judge(20, 0.8) is verdict
+    assert model.judge(0, 0.8) is Verdict.ADMIT
+
+
+def test_a_short_lull_is_not_taken_for_room():
+    full, lull = Sample(0.9, 0.5, 0.0, 50), Sample(0.4, 0.2, 0.0, 50)
+    assert settled((full, 10), (lull, 1)).judge(50, 0.8) is Verdict.REFUSE
+    assert settled((full, 10), (lull, 8)).judge(50, 0.8) is Verdict.ADMIT
