@@ -62,12 +62,14 @@ class Backlog:
             for item_id, start in self._open_items.items()
             if item_id != transcript.item_id and start > self._latest - MAX_SECONDS
         }
-        until = self._latest if transcript.end is None else transcript.end
+        until = self._untimed_end() if transcript.end is None else transcript.end
         until = min([until, *(start - _LEAD_IN for start in self._open_items.values())])
         kept: deque[tuple[float, STTInput]] = deque()
         for time, item in self._items:
-            # A frame that is mostly covered goes too, or its word would be heard twice.
-            if time - (item.duration / 2 if isinstance(item, AudioFrame) else 0.0) > until:
+            if isinstance(item, AudioFrame) and item.start < until < item.end:
+                covered = round((until - item.start) * item.sample_rate)
+                item = AudioFrame(item.samples[covered:], item.sample_rate, until)
+            if time > until:
                 kept.append((time, item))
             else:
                 self._forget(item)
@@ -75,6 +77,11 @@ class Backlog:
         later_sound = any(isinstance(item, SpeechStarted | SpeechContinued) for _, item in kept)
         if not (transcript.more or later_sound or self._open_items):
             self._sound_at = None
+
+    def _untimed_end(self) -> float:
+        """A final without times covers everything, but for a sound that began after its own."""
+        starts = [time for time, item in self._items if isinstance(item, SpeechStarted)]
+        return starts[-1] - _LEAD_IN if self._voiced and len(starts) > 1 else self._latest
 
     def replay(self) -> deque[STTInput]:
         items = deque(item for _, item in self._items)

@@ -134,11 +134,10 @@ class Floor:
         return user.trigger is not None and is_live and exposed and not self._warming_up()
 
     def _set_gate(self, speech: Speech) -> None:
-        user, old = self.user, self._gate
-        still_paused = (
-            old == "paused" and user.turn_id is not None and not self.is_protected(speech)
-        )
-        spared = speech.spared_by is not None and speech.spared_by == user.turn_id and user.deciding
+        user, old, protected = self.user, self._gate, self.is_protected(speech)
+        still_paused = old == "paused" and user.turn_id is not None and not protected
+        # The turn waits for a protected speech, so that speech must not wait for the turn.
+        spared = user.deciding and not (protected or self._is_exposed(speech, user.turn_id))
         gate: Gate
         if still_paused or self._triggered(speech):
             gate, reason = "paused", user.trigger or ""

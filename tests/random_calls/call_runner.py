@@ -57,7 +57,7 @@ class Call:
 
 class Question(AgentTask):
     def __init__(self, call):
-        super().__init__(tools=make_tools(call))
+        super().__init__(tools=TOOLS)
         self.call = call
 
     async def on_enter(self):
@@ -68,42 +68,44 @@ class Question(AgentTask):
             self.complete(new_message.text)
 
 
-def make_tools(call):
-    async def speak(session):
-        await call.say(session)
-        return "spoken"
+async def speak(call, session):
+    await call.say(session)
+    return "spoken"
 
-    async def leave(session):
-        call.ask_to_close()
-        session.close()
 
-    async def broken(session):
-        raise DrawnError
+async def leave(call, session):
+    call.ask_to_close()
+    session.close()
 
-    def returning(make):
-        async def body(session):
-            return make()
 
-        return body
+async def broken(call, session):
+    raise DrawnError
 
-    def tool(name, body, **settings):
-        async def run(context: RunContext):
-            call.tool_runs[context.call_id] += 1
-            await trio.sleep(call.script["tool_delay"])
-            return await body(context.session)
 
-        return function_tool(run, name=name, **settings)
+async def given(value):
+    return value
 
-    return [
-        tool("look_up", returning(lambda: "found")),
-        tool("quiet", returning(lambda: None)),
-        tool("broken", broken),
-        tool("slow", lambda session: trio.sleep(8), cancellable=True, filler="wait"),
-        tool("hand_off", returning(lambda: make_agent(call, greeting=None))),
-        tool("ask", lambda session: Question(call)),
-        tool("speak", speak),
-        tool("leave", leave),
-    ]
+
+def tool(name, body, **settings):
+    async def run(context: RunContext):
+        call = context.userdata
+        call.tool_runs[context.call_id] += 1
+        await trio.sleep(call.script["tool_delay"])
+        return await body(call, context.session)
+
+    return function_tool(run, name=name, **settings)
+
+
+TOOLS = [
+    tool("look_up", lambda *_: given("found")),
+    tool("quiet", lambda *_: given(None)),
+    tool("broken", broken),
+    tool("slow", lambda *_: trio.sleep(8), cancellable=True, filler="wait"),
+    tool("hand_off", lambda call, _: given(make_agent(call, greeting=None))),
+    tool("ask", lambda call, _: Question(call)),
+    tool("speak", speak),
+    tool("leave", leave),
+]
 
 
 def make_agent(call, greeting):
@@ -127,11 +129,12 @@ def make_agent(call, greeting):
             elif hook != "fast":
                 raise StopResponse if hook == "stop" else DrawnError
 
-    return (Hooked if hook else Plain)("Be brief.", tools=make_tools(call))
+    return (Hooked if hook else Plain)("Be brief.", tools=TOOLS)
 
 
 def make_graph(call):
-    script, user = call.script, call.script["user"]
+    script = call.script
+    user = [scripted.Utterance(**each) for each in script["user"]]
 
     class WatchedLLM(scripted.ScriptedLLM):
         async def generate(self, request, chunks):
@@ -148,7 +151,7 @@ def make_graph(call):
         ),
         turn_model=scripted.ScriptedTurnModel(utterances=user),
         overlap=scripted.ScriptedOverlap(utterances=user, **script["overlap"]),
-        llm=WatchedLLM(replies=script["reply"]),
+        llm=WatchedLLM(replies=[scripted.Reply(**each) for each in script["reply"]]),
         tts=call.tts,
         options=options,
     )
@@ -200,7 +203,9 @@ async def play(script, record):
     call = Call(script, Ear(script["can_retract"]), MarkedTTS(**script["tts"]))
     before = trio.lowlevel.current_statistics().tasks_living
     agent = make_agent(call, script["greeting"])
-    async with open_session(agent, call.ear, make_graph(call), record=record) as session:
+    async with open_session(
+        agent, call.ear, make_graph(call), userdata=call, record=record
+    ) as session:
         session.start_soon(drive, call, session)
         call.events = [event async for event in session.events()]
     call.tasks_left = trio.lowlevel.current_statistics().tasks_living - before
