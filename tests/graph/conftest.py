@@ -6,9 +6,11 @@ import pytest
 
 
 @pytest.fixture
-def write(tmp_path, monkeypatch):
+def write(tmp_path, monkeypatch, pytestconfig):
     """Writes a user's file, and afterwards forgets the modules and variables that it brought."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    # Pytest puts the checkout on the path, and with it an `actors` that users do not have.
+    checkout = str(pytestconfig.rootpath)
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if each != checkout])
     monkeypatch.setattr(os, "environ", dict(os.environ))
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
