@@ -43,10 +43,16 @@ async def speak_in_room(frame):
 
 async def main(cancellation, barge_in_at):
     events = []
+    all_is_said = trio.Event()
+    if not cancellation:
+        all_is_said.set()
 
     async def barge_in():
         await trio.sleep(barge_in_at)
         await speak_in_room(caller)
+        all_is_said.set()
+        await trio.sleep(15)
+        session.close()
 
     async with open_runtime() as runtime, trio.open_nursery() as nursery:
         second_voice = PiperTTS(model="en_US-john-medium", variation=0)
@@ -56,10 +62,10 @@ async def main(cancellation, barge_in_at):
         async with open_session(Agent(greeting=STORY), audio, graph, runtime=runtime) as session:
             async for event in session.events():
                 events.append(plain := event.to_dict())
-                if event.type == "playback_started" and cancellation:
+                if event.type == "playback_started" and not all_is_said.is_set():
                     nursery.start_soon(barge_in)
                 heard_a_turn = plain.get("item", {}).get("role") == "user"
-                if heard_a_turn or plain.get("interrupted") is False:
+                if (heard_a_turn and all_is_said.is_set()) or plain.get("interrupted") is False:
                     session.close()
         nursery.cancel_scope.cancel()
     return events

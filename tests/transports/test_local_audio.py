@@ -46,7 +46,7 @@ def test_both_directions_are_bounded():
     buffer.queue(np.arange(10_000, dtype=np.int16))
     assert buffer.retract() == 500
     for _ in range(1000):
-        buffer.exchange(bytes(4), bytearray(4))
+        buffer.exchange(bytes(4), bytearray(4), 2, None, False)
     heard, played = buffer.take_captured()
     assert len(heard) == len(played) == 500
 
@@ -64,3 +64,5 @@ def test_the_microphone_is_muted_only_while_the_canceller_learns():
     assert share_muted(1, 0) == pytest.approx(0.35, abs=0.02)
     assert share_muted(1, 3000) == pytest.approx(0.85, abs=0.04)
     assert share_muted(1, 3000) == 0
+    canceller.relearn()
+    assert share_muted(1, 3000) == 1

@@ -16,13 +16,16 @@ class DuplexBuffer:
     """Both directions are bounded: when one is full, its oldest audio goes."""
 
     def __init__(self, rate: int) -> None:
+        self.glitches = 0
+        """How often the card has run dry or overflowed."""
         self._capacity = _MOST_SECONDS_QUEUED * rate * 2
         self._lock = threading.Lock()
         self._queued = bytearray()
         self._captured: deque[tuple[bytes, bytes]] = deque(maxlen=_MOST_BLOCKS_CAPTURED)
 
-    def exchange(self, microphone: Any, speaker: Any, *_: object) -> None:
+    def exchange(self, microphone: Any, speaker: Any, _count: int, _time: Any, fault: Any) -> None:
         """The card's callback. It does no more than copy, so that it is never late."""
+        self.glitches += bool(fault)
         size = len(speaker)
         with self._lock:
             played = bytes(self._queued[:size]).ljust(size, b"\0")

@@ -21,6 +21,10 @@ class EchoCanceller:
         self._left_to_learn = _LEARNING_SECONDS
         self._muted_for = 0.0
 
+    def relearn(self) -> None:
+        """Audio was dropped, so the echo now comes after another delay."""
+        self._left_to_learn = _LEARNING_SECONDS
+
     def process(self, heard: Samples, played: Samples) -> Samples:
         """Both are of the same moment and length, a multiple of 10 ms."""
         cleaned: Samples = self._processor.process(heard, played)

@@ -10,8 +10,8 @@ from trio_agent.actors.errors import ConfigError, suggest
 Device: TypeAlias = int | str | None
 
 _BLOCKS_PER_SECOND = 50
-_BUFFER_SECONDS = 0.06
-"""The callback needs the interpreter's lock, so the card must be able to wait for it."""
+_BUFFER_SECONDS = 0.12
+"""The callback waits for the interpreter's lock. With half of this, a busy machine drops audio."""
 _RATES = (48000, 32000, 16000, 44100)
 _LIST_DEVICES = "List the devices with: python -m sounddevice"
 _INSTALL_PORTAUDIO = {

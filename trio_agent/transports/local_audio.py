@@ -7,7 +7,7 @@ from typing import Self
 import trio
 
 from trio_agent.actors.clock import real_time, run_blocking
-from trio_agent.actors.messages.audio import AudioFrame
+from trio_agent.actors.messages.audio import AudioFrame, Samples
 from trio_agent.actors.messages.caller import CallerInput, HangUp
 from trio_agent.actors.ports import Transport
 from trio_agent.actors.runtime import CallContext
@@ -49,6 +49,7 @@ class LocalAudio(Transport):
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         self._ticker = call.runtime.ticker
         self._buffer = DuplexBuffer(self.sample_rate)
+        self._glitches = 0
         self._canceller = EchoCanceller(self._webrtc, self.sample_rate) if self._webrtc else None
         with real_time():
             self._stream = await trio.to_thread.run_sync(
@@ -71,10 +72,15 @@ class LocalAudio(Transport):
                 break
             if not self._stream.active or trio.current_time() > deadline:
                 return HangUp("audio_device_lost")
-        heard, played = captured
-        if self._canceller is not None:
-            heard = self._canceller.process(heard, played)
-        return AudioFrame(heard, self.sample_rate)
+        return AudioFrame(self._without_echo(*captured), self.sample_rate)
+
+    def _without_echo(self, heard: Samples, played: Samples) -> Samples:
+        if self._canceller is None:
+            return heard
+        if self._glitches != self._buffer.glitches:
+            self._glitches = self._buffer.glitches
+            self._canceller.relearn()
+        return self._canceller.process(heard, played)
 
     def play(self, frame: AudioFrame) -> None:
         self._buffer.queue(frame.samples)
