@@ -5,6 +5,7 @@ writer task, `send` only queues, and every other method is safe to cancel.
 """
 
 import functools
+import os
 import ssl
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
@@ -17,7 +18,7 @@ import trio_websocket
 from attrs import frozen
 
 from .actors.channels import open_service_nursery
-from .actors.errors import TrioAgentError
+from .actors.errors import TrioAgentError, leaves
 
 T = TypeVar("T")
 
@@ -310,7 +311,9 @@ async def _dial(url: str, deadline: float) -> Any:
                 raise
             return stream
     except (OSError, trio.BrokenResourceError) as error:
-        raise SocketError(f"cannot reach {host}:{port}: {error.__cause__ or error}") from None
+        cause = leaves(error.__cause__ or error)[0]
+        said = os.strerror(cause.errno or 0) if isinstance(cause, ConnectionError) else cause
+        raise SocketError(f"cannot reach {host}:{port}: {said}") from None
     raise SocketError(f"cannot reach {host}:{port}: timed out")
 
 

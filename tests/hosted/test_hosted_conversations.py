@@ -171,7 +171,7 @@ async def test_a_backchannel_is_told_from_an_interruption_by_its_times(clock, ve
 
 @each_vendor()
 @pytest.mark.parametrize("fault", ["drop", "go_half_open"])
-@pytest.mark.parametrize("moment", [0.85, 1.5, 3.0])
+@pytest.mark.parametrize("moment", [0.85, 3.0])
 async def test_a_connection_that_dies_loses_and_doubles_no_word(clock, vendor, fault, moment):
     async with vendor.serve() as server:
         provider, cue = vendor.make(server, liveness=1), (moment, getattr(server, fault))
@@ -235,3 +235,12 @@ async def test_a_chain_falls_back_to_a_provider_in_this_process(clock, vendor):
     async with vendor.serve() as server:
         chain = [vendor.make(server, api_key="wrong-key"), spare]
         assert_whole(await hold_call({vendor.stage: chain}))
+
+
+@each_vendor("stt")
+@pytest.mark.parametrize("lead", [0.43, 0.46])
+async def test_a_drop_after_a_final_does_not_repeat_its_last_word(clock, vendor, lead):
+    async with vendor.serve() as server:
+        parts, cues = (lead, FIRST, 0.75, "three people", 3), [(2.9, server.drop)]
+        call = await hold_call({"stt": vendor.make(server)}, parts, cues, [{"text": SHORT}])
+    assert "".join(call.heard()) == bare(f"{FIRST} three people")

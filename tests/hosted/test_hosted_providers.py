@@ -12,11 +12,12 @@ from vendor_servers import COUGH, speech
 from vendor_speakers import voiced
 from vendor_table import audio_of, each_vendor, frames, question, stream, use
 
-from trio_agent.actors.channels import drain
+from trio_agent.actors.channels import CallbackChannel, drain
 from trio_agent.actors.errors import ProviderError
 from trio_agent.actors.messages.audio import Flush, InputEnabled, SpeechEnded, SpeechStarted
 from trio_agent.actors.messages.transcripts import Word
 from trio_agent.actors.text.words import bare
+from trio_agent.providers.hosted import connection
 from trio_agent.testing import conformance
 
 
@@ -287,3 +288,13 @@ async def test_speech_that_breaks_off_goes_on_from_the_next_word(clock, vendor, 
     words = [chunk.text for chunk in chunks if isinstance(chunk, Word)]
     assert words == [word for word in " ".join(text).split() if word in words]
     assert len(server.attempts) == 2
+
+
+@each_vendor("tts")
+async def test_a_flood_that_nobody_reads_is_a_fault_and_not_a_leak(clock, monkeypatch, vendor):
+    monkeypatch.setattr(connection, "_INBOX_BYTES", 100_000)
+    sender, text = trio.open_memory_channel(1)
+    sender.send_nowait("word " * 50)
+    async with vendor.serve() as server, vendor.opened(server) as opened:
+        with pytest.raises(ProviderError, match="far more was sent"):
+            await opened.synthesize(text, CallbackChannel(lambda chunk: trio.sleep(2)), None)  # noqa: ASYNC105

@@ -151,3 +151,11 @@ async def test_tls_needs_a_trusted_certificate(monkeypatch):
         async with ws.connect(url) as socket:
             socket.send("hello")
             assert await socket.receive() == "hello"
+
+
+async def test_a_closed_port_is_named_with_the_cause_and_without_the_query():
+    async with listening(idle) as url:
+        pass
+    with pytest.raises(ws.SocketError, match=r"cannot reach 127.0.0.1:\d+: Connection refused$"):
+        async with ws.connect(f"{url}/?token=secret"):
+            pass
