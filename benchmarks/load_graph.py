@@ -9,15 +9,18 @@ import time
 
 import numpy as np
 
-from trio_agent import Graph
-from trio_agent.actors.messages.audio import AudioFrame, SpeechEnded
-from trio_agent.actors.messages.transcripts import Transcript
-from trio_agent.actors.ports import LLM, STT, SentenceTTS
+from trio_agent import LLM, STT, AudioFrame, Graph, SentenceTTS, SpeechEnded, Transcript
 
 RATE = 16000
 REPLY_SECONDS = 2.5
 # Seconds of work for each second of audio. It lets a small run fill a worker with few calls.
 EXTRA_WORK = float(os.environ.get("LOAD_EXTRA_WORK", "0"))
+
+
+def spin(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        pass
 
 
 class TagSTT(STT):
@@ -26,9 +29,8 @@ class TagSTT(STT):
         async for item in audio:
             if isinstance(item, AudioFrame):
                 tag = int(item.samples.max(initial=0)) or tag
-                until = time.thread_time() + EXTRA_WORK * min(item.duration, 0.2)
-                while EXTRA_WORK and time.thread_time() < until:
-                    pass
+                if EXTRA_WORK:
+                    spin(EXTRA_WORK * min(item.duration, 0.2))
             elif isinstance(item, SpeechEnded):
                 await transcripts.send(Transcript(f"I am tag{tag}.", is_final=True))
 

@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 from trio_agent.server import _mulaw
+from trio_agent.server._admission import MAX_WAIT
 from trio_agent.server._inbound import InboundAudio
 from trio_agent.server._load import PERIOD, LoadModel, Sample, Verdict
 from trio_agent.server._playback import MAX_LATENCY, Playback
@@ -100,7 +101,7 @@ def test_long_messages_are_not_taken_for_gaps():
     assert delivered().all()
 
 
-def burst(cost, offered, seconds=3.0, idle_first=10.0):
+def burst(cost, offered, seconds=MAX_WAIT, idle_first=10.0):
     """Offer calls all at once to a worker whose load is in proportion. Count those let in."""
     model, calls = LoadModel(), 0
     for _ in range(round(idle_first / PERIOD)):
@@ -117,7 +118,7 @@ def burst(cost, offered, seconds=3.0, idle_first=10.0):
 @pytest.mark.parametrize("idle_first", [0.0, 10.0])
 @pytest.mark.parametrize("cost", [0.005, 0.01, 0.02, 0.05, 0.08])
 def test_a_burst_fills_a_worker_without_overloading_it(cost, idle_first):
-    assert 0.45 <= burst(cost, round(2 / cost), idle_first=idle_first) * cost <= 0.8
+    assert 0.6 <= burst(cost, round(2 / cost), idle_first=idle_first) * cost <= 0.8
 
 
 def test_a_burst_that_fits_is_all_let_in_quickly():
@@ -146,6 +147,11 @@ def test_each_sign_of_overload_refuses_at_once(sample, verdict):
     model = settled((sample, 10))
     assert model.judge(20, 0.8) is verdict
     assert model.judge(0, 0.8) is Verdict.ADMIT
+
+
+def test_one_off_work_is_not_taken_for_the_cost_of_a_call():
+    model = settled((Sample(1.0, 0.5, 0.0, 1), 0.3), (Sample(0.01, 0.0, 0.0, 1), 0.5))
+    assert model.judge(8, 0.8) is Verdict.ADMIT
 
 
 def test_a_short_lull_is_not_taken_for_room():

@@ -1,13 +1,16 @@
 """The `/ws` protocol, in memory on the mock clock."""
 
 import json
+import re
 
+import numpy as np
 import pytest
 import trio
 from server_kit import COUNTING, memory_call, scripted_graph, tone
 
-from trio_agent import Agent, function_tool
-from trio_agent.providers.scripted import ScriptedLLM
+from trio_agent import Agent, AudioFrame, OverlapAnswer, OverlapDetector, SentenceTTS, function_tool
+from trio_agent.providers.scripted import ScriptedLLM, ScriptedSTT
+from trio_agent.server._wire import Request
 
 
 async def stream(client, samples, size=640):
@@ -154,6 +157,43 @@ async def test_time_limits(autojump_clock, limit, sound, reason):
         client.nursery.start_soon(stream, client, sound)
         assert (await client.closed()).reason.startswith(reason)
         assert 8 <= trio.current_time() < 8.5
+
+
+async def test_turn_latency_counts_replies_and_not_greetings(autojump_clock):
+    async with memory_call(handler=lambda call: call.answer(Agent(greeting="Hi."))) as client:
+        await client.until("playback_finished")
+        await stream(client, np.concatenate([tone(1), tone(3) * 0]))
+        text = client.worker.respond(Request("GET", "/metrics", {}, {})).body.decode()
+    assert "turn_latency_seconds_count 1.0" in text
+    assert float(re.search(r"turn_latency_seconds_sum (.*)", text)[1]) == pytest.approx(1, abs=0.1)
+
+
+class NeverInterrupts(OverlapDetector):
+    async def judge(self, question):
+        return OverlapAnswer(is_interruption=False)
+
+
+async def test_ducking_splices_on_the_very_sample(autojump_clock):
+    class Steady(SentenceTTS):
+        async def speak(self, sentence, chunks, language):
+            await chunks.send(AudioFrame(np.full(80000, 10000, np.int16), 16000))
+
+    graph = scripted_graph(
+        stt=ScriptedSTT(says=["mhm"], aligned=True), tts=Steady(), overlap=NeverInterrupts()
+    )
+    async with memory_call(graph, query={"drop_audio": "1"}) as client:
+        client.send(type="text", text="Go on.")
+        sound = np.concatenate([tone(2) * 0, tone(0.3), tone(4) * 0])
+        client.nursery.start_soon(stream, client, sound)
+        dropped = []
+        while (event := await client.read()).get("type") != "playback_finished":
+            if event.get("type") == "drop_audio":
+                assert event["sample"] / 16000 > event["t"] - client.of("playback_started")[0]["t"]
+                dropped += range(event["sample"], len(client.audio) // 2)
+    played = np.delete(np.frombuffer(client.audio, "<i2"), dropped)
+    assert dropped and len(played) == 80000
+    assert (played.min(), played[-1]) == (pytest.approx(3000, abs=2), 10000)
+    assert np.abs(np.diff(played)).max() < 100
 
 
 async def test_a_conversation_is_not_idle(autojump_clock):

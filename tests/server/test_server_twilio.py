@@ -202,6 +202,14 @@ async def test_the_agent_hangs_up_through_the_api(rest_api):
     assert rest_api.requests == [(path, login, {"Status": "completed"})]
 
 
+async def test_after_a_failure_the_rest_of_the_twiml_gets_the_caller(rest_api):
+    async def act(session, client):
+        raise KeyError("a fault in the handler")
+
+    assert await run_call(rest_api, act) == "error"
+    assert rest_api.requests == []
+
+
 async def test_a_transfer_dials_the_destination_as_text(rest_api):
     destination = "+15555550100</Dial><Hangup/>&"
 

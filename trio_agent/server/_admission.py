@@ -9,7 +9,7 @@ from ._load import PERIOD, LoadModel, Verdict
 from ._settings import Limits
 from ._wire import Refusal
 
-MAX_WAIT = 3.0
+MAX_WAIT = 4.0
 
 
 class Admission:

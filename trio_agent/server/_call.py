@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 from attrs import field, frozen
 
 from .. import Agent, Graph, Session, open_session
-from ..actors.errors import TrioAgentError
+from ..actors.errors import TrioAgentError, leaves
 from ..actors.runtime import Runtime
+from ._line import INTERNAL_ERROR, REFUSED, Line
 from ._transport import SocketTransport
+from ._wire import CallRefused
 
 
 @frozen(eq=False)
@@ -59,7 +61,12 @@ class Call:
             call_id=self.id,
             record=self._record,
         ) as session:
-            yield session
+            try:
+                yield session
+            except Exception as error:
+                # Otherwise the session would close as if all were well, and hang up on the caller.
+                session.close(reason=end_for(error, self._transport.line), drain=False)
+                raise
 
     async def answer(
         self,
@@ -73,6 +80,15 @@ class Call:
         async with self.open_session(agent, graph, options=options, userdata=userdata) as session:
             await session.wait_closed()
         return session
+
+
+def end_for(error: Exception, line: Line) -> str:
+    """End a call whose handler raised, and return the reason."""
+    if isinstance(first := leaves(error)[0], CallRefused):
+        line.end("refused", REFUSED, str(first) or "the call was refused")
+        return "refused"
+    line.end("error", INTERNAL_ERROR, "something went wrong on the server")
+    return "error"
 
 
 Handler: TypeAlias = Callable[[Call], Awaitable[object]]

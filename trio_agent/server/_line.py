@@ -10,7 +10,7 @@ from .._websocket import SocketClosed, SocketFull
 from ._logs import log
 from ._wire import Socket
 
-POLICY_VIOLATION, TOO_BIG = 1008, 1009
+GOING_AWAY, POLICY_VIOLATION, TOO_BIG, INTERNAL_ERROR, REFUSED = 1001, 1008, 1009, 1011, 4403
 _MAX_BAD_MESSAGES = 50
 
 

@@ -13,12 +13,14 @@ import trio
 from attrs import frozen
 
 PERIOD = 0.1
-_RECENT, _SETTLING, _MEMORY = 10, 20, 80
+_RECENT, _SETTLING, _MEMORY = 10, 15, 80
 """In samples: what counts as now, how long a call is new, and how long a peak is remembered."""
+_OUTLIERS = 3
 _MAX_LAG = 0.04
 _MAX_CPU = 0.95
-_FIRST_GUESS = 0.05
-_NEW_CALL_COST = (0.005, 0.05)
+_FIRST_GUESS, _GUESS_WEIGHT = 0.05, 2
+"""What a call is taken to cost before any was measured, and how many samples that is worth."""
+_NEW_CALL_COST = (0.003, 0.05)
 
 
 @frozen
@@ -77,9 +79,11 @@ class LoadModel:
 
 
 def _cost_of_a_call(samples: Sequence[Sample]) -> float:
-    # The first guess weighs as much as one call does in a second.
-    busy = sum(each.busy for each in samples if each.calls) + _FIRST_GUESS * _RECENT
-    return busy / (sum(each.calls for each in samples) + _RECENT)
+    # The dearest few are one-off work, such as imports or the handshakes of a burst.
+    ranked = sorted((each for each in samples if each.calls), key=lambda s: s.busy / s.calls)
+    usual = ranked[:-_OUTLIERS]
+    busy = sum(each.busy for each in usual) + _FIRST_GUESS * _GUESS_WEIGHT
+    return busy / (sum(each.calls for each in usual) + _GUESS_WEIGHT)
 
 
 class _IdleTimer(trio.abc.Instrument):

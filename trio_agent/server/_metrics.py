@@ -59,8 +59,9 @@ class ServerMetrics:
                 self._interruptions.labels("cut").inc()
             case AgentFalseInterruption():
                 self._interruptions.labels("false").inc()
-            case ConversationItemAdded(item=ChatMessage(metrics={"e2e_latency": latency})):
-                self._latency.observe(latency)
+            case ConversationItemAdded(item=ChatMessage(metrics=times)):
+                if times.get("end_of_turn_delay") and "e2e_latency" in times:  # Not a greeting.
+                    self._latency.observe(times["e2e_latency"])
 
     def count_end(self, reason: str, duration: float) -> None:
         self._ended.labels(self._bounded(reason)).inc()

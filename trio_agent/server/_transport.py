@@ -13,7 +13,7 @@ from ..actors.messages.caller import CallerInput, HangUp
 from ..actors.ports import Transport
 from ..actors.runtime import CallContext
 from ._inbound import InboundAudio
-from ._line import POLICY_VIOLATION, Allowance, BadMessage, Line
+from ._line import INTERNAL_ERROR, POLICY_VIOLATION, Allowance, BadMessage, Line
 from ._playback import Playback
 from ._settings import Limits
 
@@ -92,7 +92,9 @@ class SocketTransport(Transport):
             self._close_reason = "error"
             raise
         finally:
-            self.line.end(self._close_reason, 1011 if self._close_reason == "error" else 1000)
+            self.line.end(
+                self._close_reason, INTERNAL_ERROR if self._close_reason == "error" else 1000
+            )
             self._released.set()
 
     async def receive(self) -> CallerInput:

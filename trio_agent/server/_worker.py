@@ -10,13 +10,13 @@ import trio
 
 from .._websocket import SocketError
 from ..actors.channels import open_service_nursery
-from ..actors.errors import ConfigError, leaves
+from ..actors.errors import ConfigError
 from ..actors.runtime import Runtime, open_runtime
 from ..graph import Graph
 from ._access import authorize
 from ._admission import Admission
-from ._call import Call, Handler
-from ._line import Line
+from ._call import Call, Handler, end_for
+from ._line import GOING_AWAY, INTERNAL_ERROR, REFUSED, Line
 from ._load import measure
 from ._logs import current_call_id, log, logger
 from ._metrics import ServerMetrics
@@ -25,11 +25,10 @@ from ._pcm import ClientRequest, WebSocketTransport
 from ._settings import Settings
 from ._transport import SocketTransport
 from ._twilio import TwilioTransport
-from ._wire import CallRefused, Handshake, Refusal, Request, Response
+from ._wire import Handshake, Refusal, Request, Response
 
 _CALL_PATHS = ("/ws", "/twilio")
-_GOING_AWAY, _INTERNAL_ERROR, _REFUSED = 1001, 1011, 4403
-HANDLER_GRACE = 30.0
+_HANDLER_GRACE = 30.0
 """How long handlers get to finish, once a drain has run out and their calls were hung up."""
 
 
@@ -129,7 +128,7 @@ class Worker:
                     await self._answer(call_id, transport, claims)
                 if scope.cancelled_caught:
                     log("the handler was cancelled, as the drain ran out", logging.ERROR)
-                line.end("refused", _REFUSED, "the call was not answered")
+                line.end("refused", REFUSED, "the call was not answered")
         finally:
             del self._lines[line]
             reason = line.ending.reason if line.ending else "cancelled"
@@ -151,24 +150,22 @@ class Worker:
                 nursery.start_soon(self._expect_answer, transport)
                 await self._handler(call)
         except Exception as error:
-            if isinstance(first := leaves(error)[0], CallRefused):
+            if end_for(error, transport.line) == "refused":
                 self._metrics.refused.labels("handler").inc()
-                transport.line.end("refused", _REFUSED, str(first) or "the call was refused")
             else:
                 logger.exception("the handler failed", extra={"call_id": call_id})
-                transport.line.end("error", _INTERNAL_ERROR, "something went wrong on the server")
 
     async def _expect_answer(self, transport: SocketTransport) -> None:
         await trio.sleep(self.settings.limits.answer_timeout)
         if transport.call is None:
-            transport.line.end("no_answer", _INTERNAL_ERROR, "the call was not answered in time")
+            transport.line.end("no_answer", INTERNAL_ERROR, "the call was not answered in time")
         if not transport.answered:  # Otherwise models are loading, and the next call needs them.
             raise TimeoutError("the handler opened no session within answer_timeout")
 
 
 def _hang_up(line: Line, handler_scope: trio.CancelScope) -> None:
-    line.end("server_shutdown", _GOING_AWAY, "the server is shutting down")
-    handler_scope.deadline = min(handler_scope.deadline, trio.current_time() + HANDLER_GRACE)
+    line.end("server_shutdown", GOING_AWAY, "the server is shutting down")
+    handler_scope.deadline = min(handler_scope.deadline, trio.current_time() + _HANDLER_GRACE)
 
 
 @asynccontextmanager

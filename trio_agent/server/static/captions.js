@@ -12,6 +12,12 @@ const STAGES = {
   playback_delay: "waiting to play",
 };
 
+/** How long the caller waited for this item, unless it answers nothing, as a greeting does. */
+export function replyLatency({ role, metrics }) {
+  const isReply = role === "assistant" && (metrics.end_of_turn_delay || metrics.llm_node_ttft);
+  return isReply ? metrics.e2e_latency : undefined;
+}
+
 function element(tag, className = "", text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
@@ -94,7 +100,7 @@ export class Captions {
     const turn = this.#reply ?? this.#turn("agent");
     this.#reply = null;
     if (!turn.firstChild.textContent) turn.firstChild.textContent = item.text;
-    if (!("e2e_latency" in item.metrics)) return;
+    if (replyLatency(item) === undefined) return;
     const stages = Object.entries(STAGES).filter(([key]) => item.metrics[key] >= 0.01);
     const parts = stages.map(([key, name]) => `${name} ${seconds(item.metrics[key])}`);
     turn.lastChild.textContent = [`Replied in ${seconds(item.metrics.e2e_latency)}`, ...parts].join(" · ");

@@ -1,5 +1,5 @@
 import { Call } from "./call.js";
-import { Captions, seconds } from "./captions.js";
+import { Captions, replyLatency, seconds } from "./captions.js";
 
 const $ = (id) => document.getElementById(id);
 const LABELS = { off: "Ready", connecting: "Connecting", initializing: "Starting", listening: "Listening", thinking: "Thinking", speaking: "Speaking" };
@@ -65,9 +65,10 @@ function start({ microphone }) {
       captions.show(event);
       if (event.type === "agent_state_changed") setState(event.new_state);
       if (event.type === "playback_finished" && event.interrupted) $("cuts").textContent++;
-      const latency = event.type === "conversation_item_added" ? event.item.metrics?.e2e_latency : undefined;
-      if (latency !== undefined) latencies.push(latency);
-      if (latency !== undefined) showLatency(latencies);
+      const latency = event.type === "conversation_item_added" ? replyLatency(event.item) : undefined;
+      if (latency === undefined) return;
+      latencies.push(latency);
+      showLatency(latencies);
     },
     ended(why, unsent) {
       call = null;
