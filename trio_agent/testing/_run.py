@@ -1,157 +1,220 @@
 """Runs a scenario through the real actors."""
 
-from collections import deque
+import copy
+import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import trio
-from attrs import frozen
 
-from .._settings import construct
+from .._settings import check_keys
 from ..actors.channels import open_service_nursery
-from ..actors.messages.audio import AudioFrame
-from ..actors.messages.caller import CallerInput, EndOfInput, HangUp, Keypress, TypedText
+from ..actors.clock import is_simulated
+from ..actors.errors import ConfigError, TrioAgentError
+from ..actors.messages.caller import EndOfInput, HangUp, Keypress, TypedText
+from ..actors.messages.chat import LLMRequest
 from ..actors.messages.events import Event
-from ..actors.ports import Transport
-from ..actors.runtime import CallContext
 from ..agent import Agent
-from ..chat_context import ChatContext, UserMessage
-from ..graph import Graph
-from ..providers import scripted
-from ..session import Session, open_session
-from ..tools import FunctionTool, RunContext, ToolFlag
-from ._scenario import Scenario, ScriptedTool, TurnHook
+from ..graph import STAGES, Graph
+from ..session import Plan, Session, open_planned_session
+from . import _cast
+from ._caller import Caller
+from ._fakes import Fakes
+from ._result import NEVER_ENDED, Result
+from ._scenario import Scenario
+from ._tables import Action
+
+ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
 
 _LINGER = 3.0
+_LONGEST_AFTERMATH = 3600.0
 
 
-@frozen
-class Result:
-    events: list[Event]
+class Simulation:
+    """A scenario that is running. Made by `open_simulation`."""
 
+    def __init__(self, cast: _cast.Cast, session: Session, caller: Caller) -> None:
+        self.session = session
+        self.events: list[Event] = []
+        """Those so far."""
+        self._cast, self._caller = cast, caller
+        self._result: Result | None = None
 
-class _Caller(Transport):
-    lead = 1.0
+    @property
+    def now(self) -> float:
+        """Seconds on the session's clock."""
+        return round(self._caller.call.now(), 6)
 
-    def __init__(self, inputs: list[tuple[float, CallerInput]]) -> None:
-        self._inputs = deque(sorted(inputs, key=lambda entry: entry[0]))
-        self._horizon = 0.0
+    async def sleep_until(self, time: float) -> None:
+        """Let the call run until this time on the session's clock."""
+        await self._caller.sleep_until(time)
 
-    @asynccontextmanager
-    async def open(self, call: CallContext) -> AsyncIterator[Self]:
-        self._call = call
-        yield self
+    @property
+    def result(self) -> Result:
+        if self._result is None:
+            raise TrioAgentError("the result is ready once the `async with` block has ended")
+        return self._result
 
-    async def receive(self) -> CallerInput:
-        if not self._inputs:
-            await trio.sleep_forever()
-        time, message = self._inputs.popleft()
-        await trio.sleep_until(self._call.deadline(time))
-        return message
+    async def _collect(self, events: AsyncIterator[Event], done: trio.Event) -> None:
+        async for event in events:
+            self.events.append(event)
+        done.set()
 
-    def play(self, frame: AudioFrame) -> None:
-        self._horizon = frame.end
+    async def _play(self, block_left: trio.Event) -> None:
+        scenario = self._cast.scenario
+        last = [] if scenario.until is None else [Action(at=scenario.until, do="hang_up")]
+        for action in sorted([*scenario.action, *last], key=lambda each: each.at):
+            await self.sleep_until(action.at)
+            await self._act(action)
+        if scenario.until is None:
+            await self.sleep_until(_end_of_input(scenario))
+            await block_left.wait()
+            await self._caller.inputs.send(EndOfInput(_LINGER))
+            await trio.sleep(_LONGEST_AFTERMATH)
+            self.session.close(reason=NEVER_ENDED, drain=False)
 
-    def retract(self, *, seamless: bool) -> float:
-        unheard = max(0.0, self._horizon - self._call.now())
-        self._horizon -= unheard
-        return unheard
-
-
-def _tool(scenario: Scenario, script: ScriptedTool) -> FunctionTool:
-    async def run(context: RunContext, **arguments: Any) -> object:
-        await trio.sleep(script.delay)
-        if script.prompt:
-            await context.session.generate_reply(instructions=script.prompt)
-        if script.raises:
-            raise RuntimeError(script.raises)
-        return _agent(scenario, script.handoff) if script.handoff else script.returns
-
-    properties = {name: {"type": kind} for name, kind in script.parameters.items()}
-    schema = {"type": "object", "properties": properties, "required": list(properties)}
-    flags = ToolFlag.IGNORE_ON_ENTER if script.ignore_on_enter else ToolFlag.NONE
-    return FunctionTool(run, name=script.name, parameters=schema, flags=flags)
-
-
-def _agent(scenario: Scenario, name: str | None) -> Agent:
-    script = scenario.agents[name] if name else scenario.agent
-
-    class Plain(Agent):
-        async def on_enter(self) -> None:
-            await super().on_enter()
-            if script.greeting_prompt:
-                self.session.generate_reply(instructions=script.greeting_prompt)
-
-    class WithHook(Plain):
-        async def on_user_turn_completed(
-            self, turn_ctx: ChatContext, new_message: UserMessage
-        ) -> None:
-            hook = construct(TurnHook, script.turn_hook or {}, None)
-            if hook.say:
-                self.session.say(hook.say)
-            await trio.sleep(hook.delay)
-
-    return (Plain if script.turn_hook is None else WithHook)(
-        script.instructions,
-        greeting=script.greeting,
-        options=script.options,
-        name=name or "agent",
-        tools=[_tool(scenario, each) for each in scenario.tool],
-    )
-
-
-def _graph(scenario: Scenario) -> Graph:
-    options: Mapping[str, Any] = {"turn_detection": "vad", **scenario.options}
-    user = scenario.user
-    finds_turns = "stt" in (options["turn_detection"], scenario.agent.options.get("turn_detection"))
-    return Graph(
-        vad=scripted.ScriptedVAD(utterances=user, **scenario.vad),
-        stt=scripted.ScriptedSTT(utterances=user, detects_turns=finds_turns, **scenario.stt),
-        turn_model=scripted.ScriptedTurnModel(utterances=user),
-        overlap=scenario.overlap is not None
-        and scripted.ScriptedOverlap(utterances=user, **scenario.overlap),
-        llm=scripted.ScriptedLLM(replies=scenario.reply),
-        tts=scripted.ScriptedTTS(**scenario.tts),
-        options=options,
-    )
-
-
-def _inputs(scenario: Scenario) -> list[tuple[float, CallerInput]]:
-    inputs: list[tuple[float, CallerInput]] = []
-    for action in scenario.action:
-        if action.do == "keys":
-            inputs += [(action.at, Keypress(key)) for key in action.text]
-        elif action.do in ("text", "hang_up"):
-            inputs.append((action.at, TypedText(action.text) if action.do == "text" else HangUp()))
-    if scenario.until is not None:
-        return [*inputs, (scenario.until, HangUp())]
-    ends = [each.end + each.stt_delay for each in scenario.user] + [
-        each.at for each in scenario.action
-    ]
-    return [*inputs, (max(ends, default=0.0), EndOfInput(_LINGER))]
-
-
-async def _act(scenario: Scenario, session: Session) -> None:
-    for action in sorted(scenario.action, key=lambda each: each.at):
-        await trio.sleep_until(session._machinery.call.deadline(action.at))
+    async def _act(self, action: Action) -> None:
+        send = self._caller.inputs.send
         match action.do:
-            case "interrupt":
-                session.interrupt()
-            case "say":
-                session.say(action.text, allow_interruptions=not action.protected)
-            case "commit":
-                session.commit_user_turn()
-            case "close":
-                session.close()
+            case "text":
+                await send(TypedText(action.text))
+            case "keys":
+                for key in action.text:
+                    await send(Keypress(key))
+            case "hang_up":
+                await send(HangUp(action.reason or "hang_up"))
+            case _ if self.session.close_reason is None:
+                _act_on_session(action, self.session, self._cast)
 
 
-async def simulate(scenario: Scenario, agent: Agent | None = None) -> Result:
-    caller, graph = _Caller(_inputs(scenario)), _graph(scenario)
-    async with (
-        open_session(agent or _agent(scenario, None), caller, graph) as session,
-        open_service_nursery() as nursery,
-    ):
-        nursery.start_soon(_act, scenario, session)
-        events = [event async for event in session.events()]
-    return Result(events)
+def _end_of_input(scenario: Scenario) -> float:
+    ends = [each.end + each.stt_delay for each in scenario.user]
+    ends += [each.at for each in scenario.vad.events]
+    ends += [each.at for each in scenario.stt.transcripts]
+    return max(ends, default=0.0)
+
+
+def _act_on_session(action: Action, session: Session, cast: _cast.Cast) -> None:
+    match action.do:
+        case "say":
+            session.say(action.text, allow_interruptions=not action.protected)
+        case "generate_reply":
+            session.generate_reply(
+                action.text or None, action.instructions, allow_interruptions=not action.protected
+            )
+        case "interrupt":
+            session.interrupt(force=action.force)
+        case "commit":
+            session.commit_user_turn(*([] if action.timeout is None else [action.timeout]))
+        case "clear":
+            session.clear_user_turn()
+        case "input_off" | "input_on":
+            session.set_input_enabled(action.do == "input_on")
+        case "update_options":
+            session.update_options(action.options)
+        case "handoff":
+            session.update_agent(_cast.scripted_agent(cast, action.agent))
+        case "close":
+            session.close(reason=action.reason or "closed")
+
+
+def _as_scenario(given: ScenarioLike) -> Scenario:
+    if isinstance(given, str | os.PathLike):
+        return Scenario.load(given)
+    return given if isinstance(given, Scenario) else Scenario.from_dict(given)
+
+
+def _require_a_test_clock() -> None:
+    clock = trio.lowlevel.current_clock()
+    if not is_simulated() or getattr(clock, "autojump_threshold", 0) == float("inf"):
+        raise ConfigError(
+            "a simulation needs a clock that skips idle time. In pytest, give the test the "
+            "`autojump_clock` fixture. Elsewhere, use trio.run(main, clock=SkippingClock())."
+        )
+
+
+@asynccontextmanager
+async def open_simulation(
+    scenario: ScenarioLike,
+    agent: Agent | None = None,
+    *,
+    fakes: Mapping[str, object] | None = None,
+    userdata: Any = None,
+    options: Mapping[str, Any] | None = None,
+    providers: Mapping[str, object] | None = None,
+    actors: Mapping[str, object] | None = None,
+    record: str | os.PathLike[str] | None = None,
+) -> AsyncIterator[Simulation]:
+    """Start a scenario, and drive its session from the block. The arguments are `simulate`'s.
+
+    Leaving the block plays the rest of the script, and then `result` is ready.
+    """
+    _require_a_test_clock()
+    script, requests = _as_scenario(scenario), list[LLMRequest]()
+    cast = _cast.Cast(script)
+    bodies = {} if agent is None else {t.name: _cast.tool_body(cast, t) for t in script.tool}
+    swaps, caller = Fakes({**bodies, **(fakes or {})}), Caller(script.call)
+    agent = _cast.scripted_agent(cast) if agent is None else _cast.without_named_providers(agent)
+    check_keys(providers or {}, STAGES)
+    stages: dict[str, Any] = _cast.scripted_providers(
+        script, script.options, agent.options, options or {}
+    ) | dict(providers or {})
+    stages["llm"] = _cast.watched(stages["llm"], requests)
+    graph = Graph(**stages, actors=actors, options={"turn_detection": "vad", **script.options})
+    if userdata is None and script.call.parameters:
+        userdata = copy.deepcopy(script.call.parameters)
+    folder = None if record is None else Path(record)
+    plan = Plan(agent, caller, graph.with_options(options or {}), userdata, script.call.id, folder)
+    plan.fakes, block_left, done = swaps, trio.Event(), trio.Event()
+    async with open_service_nursery() as nursery, open_planned_session(plan, None) as session:
+        simulation = Simulation(cast, session, caller)
+        nursery.start_soon(simulation._collect, session.events(), done)
+        nursery.start_soon(simulation._play, block_left)
+        if script.call.audio or record is not None:
+            nursery.start_soon(caller.send_audio, *script.user)
+        yield simulation
+        block_left.set()
+        await done.wait()
+    swaps.check_names()
+    simulation._result = Result(
+        script, simulation.events, requests, caller.played, caller.transfers, session.userdata
+    )
+
+
+async def simulate(
+    scenario: ScenarioLike,
+    agent: Agent | None = None,
+    *,
+    fakes: Mapping[str, object] | None = None,
+    userdata: Any = None,
+    options: Mapping[str, Any] | None = None,
+    providers: Mapping[str, object] | None = None,
+    actors: Mapping[str, object] | None = None,
+    record: str | os.PathLike[str] | None = None,
+) -> Result:
+    """Play a scenario to its end. It checks nothing: call `check()` on the result.
+
+    Args:
+        scenario: A `Scenario`, its tables as a dict, or the path of a file.
+        agent: In place of the scenario's `[agent]`. `[[tool]]` entries then replace its tools.
+        fakes: By tool name: a function to run instead, a value to return, or an error to raise.
+        userdata: The session's.
+        options: Laid over the scenario's.
+        providers: By stage, as in `Graph`: in place of the scripted provider, or None for none.
+        actors: By place, as in `Graph`.
+        record: A folder for the call's audio, events and trace.
+    """
+    async with open_simulation(
+        scenario,
+        agent,
+        fakes=fakes,
+        userdata=userdata,
+        options=options,
+        providers=providers,
+        actors=actors,
+        record=record,
+    ) as simulation:
+        pass
+    return simulation.result

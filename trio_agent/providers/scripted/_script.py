@@ -1,22 +1,21 @@
 """The entries of a script."""
 
-import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+# ruff: noqa: RUF009 - these calls make attrs fields
 
-import attrs
+import json
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, Literal, TypeAlias, get_args
+
 from attrs import field, frozen
 
-from ..._settings import blame, check_keys, construct
+from ..._settings import check_keys
 from ...actors.errors import ConfigError
+from . import _fields as f
 
-T = TypeVar("T")
-
-
-def is_time(_: object, attribute: "attrs.Attribute[Any]", value: float | None) -> None:
-    if value is not None and not 0 <= value < math.inf:
-        raise ConfigError(f"{attribute.name!r} must be a number of seconds, 0 or more, not {value}")
+Fault: TypeAlias = Literal["retryable", "fatal", "stall"]
+Verdict: TypeAlias = Literal["interruption", "backchannel", "undecided"]
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -32,51 +31,133 @@ def matches(pattern: str, text: str) -> bool:
     )
 
 
-def entries(kind: type[T], name: str, given: Iterable[T | Mapping[str, Any]]) -> tuple[T, ...]:
-    """Script entries from objects or from tables."""
-    built = []
-    for number, entry in enumerate(given, 1):
-        with blame(f"{name} {number}"):
-            if not isinstance(entry, (kind, Mapping)):
-                raise ConfigError(f"this must be a table, not {entry!r}")
-            built.append(construct(kind, entry, None) if isinstance(entry, Mapping) else entry)
-    return tuple(built)
+@frozen(kw_only=True)
+class Interim:
+    """An interim transcript, and when it arrives."""
+
+    at: float = f.seconds()
+    text: str = f.string()
 
 
 @frozen(kw_only=True)
 class Utterance:
     """One sound from the user. Without text it is noise."""
 
-    start: float = field(validator=is_time)
-    end: float = field(validator=is_time)
-    text: str | None = None
-    stt_delay: float = field(default=0.2, validator=is_time)
-    interim: bool = True
-    vad: bool = True
-    complete: float = 1.0
-    overlap: Literal["interruption", "backchannel"] = "interruption"
+    start: float = f.seconds()
+    end: float = f.seconds()
+    text: str | None = f.string(None)
+    stt_delay: float = f.seconds(0.2)
+    interim: bool | Sequence[Interim] = field(
+        default=True, converter=lambda v: v if type(v) is bool else f.entries(Interim, "interim", v)
+    )
+    final: bool = f.flag(True)
+    vad: bool = f.flag(True)
+    vad_start_delay: float = f.seconds(0.05)
+    vad_end_delay: float | None = f.seconds(None)
+    """In place of the VAD's `min_silence`."""
+    complete: float = f.share(1.0)
+    patience: float | None = f.share(None)
+    turn_model_delay: float | None = f.seconds(None)
+    overlap: Verdict = f.choice("interruption", get_args(Verdict))
+    overlap_delay: float = f.seconds(0.2)
+    """How long after `start` the detector knows that this is an interruption."""
 
     def __attrs_post_init__(self) -> None:
         if self.end < self.start:
             raise ConfigError(f"'end' ({self.end}) is before 'start' ({self.start})")
+        for each in () if isinstance(self.interim, bool) else self.interim:
+            if each.at < self.start:
+                raise ConfigError(f"an interim at {each.at} is before 'start' ({self.start})")
+
+
+@frozen(kw_only=True)
+class VoiceEvent:
+    """One event from the VAD: when it arrives, and the true `time` that it tells of."""
+
+    at: float = f.seconds()
+    kind: str = f.choice(f.REQUIRED, ("start", "pause", "continue", "end"))
+    time: float = f.seconds()
+
+
+def _are_words(value: Any) -> bool:
+    def is_word(word: Any) -> bool:
+        is_triple = isinstance(word, tuple) and len(word) == 3
+        return is_triple and f.is_text(word[0]) and f.is_list(word[1:], f.is_number)
+
+    return f.is_list(value, is_word)
+
+
+@frozen(kw_only=True)
+class TranscriptEvent:
+    """One message from the STT, and when it arrives. The other fields are `Transcript`'s."""
+
+    at: float = f.seconds()
+    text: str = f.string("")
+    is_final: bool = f.flag(True)
+    start: float | None = f.seconds(None)
+    end: float | None = f.seconds(None)
+    words: Sequence[tuple[str, float, float]] = f.checked(
+        (), "a list of [word, start, end]", _are_words
+    )
+    confidence: float | None = f.share(None)
+    language: str | None = f.string(None)
+    more: bool = f.flag(False)
+    end_of_turn: bool = f.flag(False)
+    eager: bool = f.flag(False)
+    item_id: str | None = f.string(None)
+
+
+def _call(given: object) -> Mapping[str, str]:
+    call = f.as_table(given)
+    check_keys(call, ("name", "arguments"))
+    if not isinstance(call.get("name"), str):
+        raise ConfigError("the key 'name' must give a tool's name")
+    arguments = call.get("arguments", "{}")
+    if isinstance(arguments, Mapping):
+        arguments = json.dumps(dict(arguments), default=str)
+    if not isinstance(arguments, str):
+        raise ConfigError(f"'arguments' must be a table or JSON text, not {arguments!r:.80}")
+    return {"name": call["name"], "arguments": arguments}
 
 
 @frozen(kw_only=True)
 class Reply:
     """One answer from the LLM, used when `on` matches the newest input."""
 
-    on: str = "*"
-    text: str | Sequence[str] = ""
-    calls: Sequence[Mapping[str, str]] = ()
-    ttft: float = field(default=0.1, validator=is_time)
-    duration: float = field(default=0.3, validator=is_time)
-    error: Literal["retryable", "fatal", "stall"] | None = None
-    times: int | None = None
-    cancel_delay: float = field(default=0.0, validator=is_time)
+    on: str = f.string("*")
+    text: str | Sequence[str] = f.checked(
+        "", "text or a list of texts", lambda v: f.is_text(v) or f.is_list(v, f.is_text)
+    )
+    calls: Sequence[Mapping[str, Any]] = field(
+        default=(), converter=lambda given: f.each_of("calls", given, _call)
+    )
+    ttft: float = f.seconds(0.1)
+    duration: float = f.seconds(0.3)
+    error: Fault | None = f.choice(None, get_args(Fault))
+    fail_after_text: bool = f.flag(False)
+    """The error comes at `duration`, once the text is out."""
+    times: int | None = f.count(None)
+    cancel_delay: float = f.seconds(0.0)
 
-    def __attrs_post_init__(self) -> None:
-        for call in self.calls:
-            with blame("calls"):
-                check_keys(call, ("name", "arguments"))
-                if "name" not in call:
-                    raise ConfigError("the key 'name' is missing")
+
+def _are_spans(value: Any) -> bool:
+    if not f.is_list(value, lambda span: f.is_list(span, f.is_number) and len(span) == 2):
+        return False
+    return all(start <= end for start, end in value) and all(a <= b for a, b in pairwise(value))
+
+
+@frozen(kw_only=True)
+class Speech:
+    """How the TTS speaks a segment whose text matches `on`. What is left out is as usual."""
+
+    on: str = f.string("*")
+    ttfb: float | None = f.seconds(None)
+    duration: float | None = f.seconds(None)
+    word_times: Sequence[Sequence[float]] = f.checked(
+        (), "a list of [start, end] pairs, in order", _are_spans
+    )
+    error: Fault | None = f.choice(None, get_args(Fault))
+    fail_after: int = f.count(0)
+    """How many words are spoken before the error."""
+    times: int | None = f.count(None)
+    cancel_delay: float = f.seconds(0.0)

@@ -2,9 +2,10 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import cache
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import numpy as np
 import trio
@@ -23,11 +24,31 @@ from ...actors.messages.chat import (
 )
 from ...actors.messages.transcripts import Word
 from ...actors.ports import LLM, TTS, SynthesisBegan, TTSChunk
-from ...actors.text.words import split_words
+from ...actors.text.words import join_text, split_words
 from ._base import Scripted, pause
-from ._script import Reply, entries, matches
+from ._fields import entries
+from ._script import Fault, Reply, Speech, matches
 
 _RATE = 24000
+_Entry = TypeVar("_Entry", Reply, Speech)
+
+
+def _choose(script: Sequence[_Entry], uses: Counter[int], text: str) -> _Entry | None:
+    for index, entry in enumerate(script):
+        if matches(entry.on, text) and (entry.times is None or uses[index] < entry.times):
+            uses[index] += 1
+            return entry
+    return None
+
+
+@asynccontextmanager
+async def _slow_to_cancel(delay: float) -> AsyncIterator[None]:
+    try:
+        yield
+    except trio.Cancelled:
+        with trio.CancelScope(shield=True):
+            await pause(delay)
+        raise
 
 
 class ScriptedLLM(Scripted, LLM):
@@ -43,38 +64,26 @@ class ScriptedLLM(Scripted, LLM):
 
     async def generate(self, request: LLMRequest, chunks: SendChannel[LLMChunk]) -> None:
         _refuse_unanswered_calls(request)
-        if (reply := self._choose(newest_input(request))) is None:
+        if (reply := _choose(self._replies, self._uses, newest_input(request))) is None:
             return await trio.lowlevel.checkpoint()
-        try:
+        async with _slow_to_cancel(reply.cancel_delay):
             await self._answer(reply, request, chunks)
-        except trio.Cancelled:
-            with trio.CancelScope(shield=True):
-                await pause(reply.cancel_delay)
-            raise
-
-    def _choose(self, newest: str) -> Reply | None:
-        for index, reply in enumerate(self._replies):
-            if matches(reply.on, newest) and (
-                reply.times is None or self._uses[index] < reply.times
-            ):
-                self._uses[index] += 1
-                return reply
-        return None
 
     async def _answer(
         self, reply: Reply, request: LLMRequest, chunks: SendChannel[LLMChunk]
     ) -> None:
         await pause(reply.ttft)
-        await _fail(reply.error)
+        await _fail(None if reply.fail_after_text else reply.error)
         segments = [reply.text] if isinstance(reply.text, str) else reply.text
         for index, segment in enumerate(segments):
             if index:
                 await chunks.send(Flush())
             await chunks.send(segment)
         await pause(reply.duration - reply.ttft)
+        await _fail(reply.error)
         for call in reply.calls if request.tools else ():
             call_id = f"call_{next(self._call_numbers)}"
-            await chunks.send(FunctionCall(call["name"], call.get("arguments", "{}"), call_id))
+            await chunks.send(FunctionCall(call["name"], call["arguments"], call_id))
         await chunks.send(Usage(len(request.items), sum(len(each.split()) for each in segments)))
 
 
@@ -114,7 +123,8 @@ def _tone() -> Samples:
 class ScriptedTTS(Scripted, TTS):
     """Hums. It begins when a segment's text ends, and gives all the audio `ttfb` later.
 
-    With `error`, the first `times` segments (all, by default) fail after `fail_after` words.
+    `speeches` set the timing and the faults of particular texts. With `error`, the first `times`
+    of the other segments (all, by default) fail after `fail_after` words.
     """
 
     def __init__(
@@ -122,29 +132,45 @@ class ScriptedTTS(Scripted, TTS):
         *,
         ttfb: float = 0.2,
         seconds_per_word: float = 0.5,
-        error: Literal["retryable", "fatal", "stall"] | None = None,
+        aligned: bool = True,
+        speeches: Sequence[Speech | Mapping[str, Any]] = (),
+        error: Fault | None = None,
         times: int | None = None,
         fail_after: int = 0,
     ) -> None:
-        self._ttfb, self._seconds_per_word = ttfb, seconds_per_word
-        self._error, self._times, self._fail_after = error, times, fail_after
+        self._ttfb, self._seconds_per_word, self._aligned = ttfb, seconds_per_word, aligned
+        others = Speech(error=error, times=times, fail_after=fail_after)
+        self._speeches = (*entries(Speech, "speech", speeches), others)
         self._rewind()
 
     def _rewind(self) -> None:
-        self._segments = 0
+        self._uses: Counter[int] = Counter()
 
     async def synthesize(
         self, text: ReceiveChannel[str], chunks: SendChannel[TTSChunk], language: str | None
     ) -> None:
-        words = [word async for sentence in text for word in split_words(sentence)]
-        self._segments += 1
-        error = self._error if self._times is None or self._segments <= self._times else None
-        await chunks.send(SynthesisBegan())
-        await pause(self._ttfb)
-        words, step = words[: self._fail_after] if error else words, self._seconds_per_word
-        for index, word in enumerate(words):
-            await chunks.send(Word(word, index * step, (index + 1) * step))
-        length = round(len(words) * step * _RATE)
-        for start in range(0, length, _RATE):
-            await chunks.send(AudioFrame(_tone()[: length - start], _RATE))
-        await _fail(error)
+        whole = join_text(*[sentence async for sentence in text])
+        speech = _choose(self._speeches, self._uses, whole) or Speech()
+        words, length = self._timing(speech, split_words(whole))
+        if speech.error:
+            words = words[: speech.fail_after]
+            length = words[-1].end if words else 0.0
+        async with _slow_to_cancel(speech.cancel_delay):
+            await chunks.send(SynthesisBegan())
+            await pause(self._ttfb if speech.ttfb is None else speech.ttfb)
+            for word in words if self._aligned else ():
+                await chunks.send(word)
+            samples = round(length * _RATE)
+            for start in range(0, samples, _RATE):
+                await chunks.send(AudioFrame(_tone()[: samples - start], _RATE))
+            await _fail(speech.error)
+
+    def _timing(self, speech: Speech, words: list[str]) -> tuple[list[Word], float]:
+        """Words that `word_times` does not cover share the rest of the length."""
+        timed = [Word(word, *span) for word, span in zip(words, speech.word_times, strict=False)]
+        rest, start = words[len(timed) :], timed[-1].end if timed else 0.0
+        usual = start + len(rest) * self._seconds_per_word
+        length = usual if speech.duration is None else speech.duration
+        step = max(length - start, 0.0) / max(len(rest), 1)
+        timed += [Word(w, start + n * step, start + (n + 1) * step) for n, w in enumerate(rest)]
+        return timed, length

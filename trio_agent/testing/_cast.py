@@ -1,0 +1,164 @@
+"""Builds what a scenario describes: its agents, tools and providers."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import trio
+from attrs import asdict, field, frozen
+from trio.abc import SendChannel
+
+from ..actors.errors import StopResponse, ToolError
+from ..actors.messages.chat import LLMChunk, LLMRequest
+from ..actors.ports import LLM, RealtimeModel
+from ..actors.runtime import CallContext, Runtime
+from ..agent import FROM_SESSION, Agent
+from ..chat_context import ChatContext, UserMessage
+from ..graph import STAGES
+from ..providers import scripted
+from ..providers.registry import build_stage
+from ..tools import FunctionTool, RunContext, ToolFlag
+from ._scenario import Scenario
+from ._tables import AgentScript, Tool, ToolRun
+
+
+class _ScriptedAgent(Agent):
+    script: AgentScript
+
+    async def on_enter(self) -> None:
+        await super().on_enter()
+        if self.script.greeting_prompt:
+            self.session.generate_reply(instructions=self.script.greeting_prompt)
+
+
+class _AgentWithHook(_ScriptedAgent):
+    async def on_user_turn_completed(self, turn_ctx: ChatContext, new_message: UserMessage) -> None:
+        hook = self.script.turn_hook
+        assert hook is not None
+        if hook.say:
+            self.session.say(hook.say)
+        await trio.sleep(hook.delay)
+        if hook.text is not None:
+            new_message.text = hook.text
+        if hook.raises is not None:
+            raise RuntimeError(hook.raises)
+        if hook.stop:
+            raise StopResponse
+
+
+def scripted_agent(cast: "Cast", name: str | None = None) -> Agent:
+    scenario = cast.scenario
+    script = scenario.agent if name is None else scenario.agents[name]
+    tools = [each for each in scenario.tool if script.tools is None or each.name in script.tools]
+    agent = (_ScriptedAgent if script.turn_hook is None else _AgentWithHook)(
+        script.instructions,
+        greeting=script.greeting,
+        options=script.options,
+        language=script.language,
+        name=name or "agent",
+        tools=[_scripted_tool(cast, each) for each in tools],
+    )
+    agent.script = script
+    return agent
+
+
+@frozen
+class Cast:
+    """The agents of one run of a scenario. They share their tools' lists of runs."""
+
+    scenario: Scenario
+    _calls: Counter[str] = field(factory=Counter)
+
+    def next_run(self, tool: Tool) -> ToolRun:
+        self._calls[tool.name] += 1
+        return (*tool.runs, tool)[min(self._calls[tool.name] - 1, len(tool.runs))]
+
+
+def tool_body(cast: Cast, tool: Tool) -> Callable[..., Any]:
+    async def run(run_context: RunContext, **arguments: Any) -> object:
+        script = cast.next_run(tool)
+        await trio.sleep(script.delay)
+        if script.prompt:
+            await run_context.session.generate_reply(instructions=script.prompt)
+        if script.raises is not None:
+            raise RuntimeError(script.raises)
+        if script.error is not None:
+            raise ToolError(script.error)
+        if script.handoff is None:
+            return script.returns
+        return scripted_agent(cast, script.handoff), script.returns
+
+    return run
+
+
+def _scripted_tool(cast: Cast, script: Tool) -> FunctionTool:
+    properties = {name: {"type": kind} for name, kind in script.parameters.items()}
+    return FunctionTool(
+        tool_body(cast, script),
+        name=script.name,
+        parameters={"type": "object", "properties": properties, "required": list(properties)},
+        flags=ToolFlag.IGNORE_ON_ENTER if script.ignore_on_enter else ToolFlag.NONE,
+        timeout=script.timeout,
+        cancellable=script.cancellable,
+        filler=script.filler,
+        filler_delay=script.filler_delay,
+    )
+
+
+def without_named_providers(agent: Agent) -> Agent:
+    """A name such as "openai/..." gives way to the script. A provider object stays."""
+    for stage in STAGES:
+        spec = getattr(agent, stage)
+        members = spec if isinstance(spec, list | tuple) else [spec]
+        if any(isinstance(each, str | Mapping) for each in members):
+            setattr(agent, stage, FROM_SESSION)
+    return agent
+
+
+def scripted_providers(scenario: Scenario, *options: Mapping[str, Any]) -> dict[str, object]:
+    user, overlap = scenario.user, scenario.overlap
+    layers = [*options, *(each.options for each in (*scenario.agents.values(), *scenario.action))]
+    stt = asdict(scenario.stt)
+    stt["detects_turns"] |= any(layer.get("turn_detection") == "stt" for layer in layers)
+    return {
+        "vad": scripted.ScriptedVAD(utterances=user, **asdict(scenario.vad)),
+        "stt": scripted.ScriptedSTT(utterances=user, **stt),
+        "turn_model": scripted.ScriptedTurnModel(utterances=user, **asdict(scenario.turn_model)),
+        "overlap": overlap and scripted.ScriptedOverlap(utterances=user, **asdict(overlap)),
+        "llm": scripted.ScriptedLLM(replies=scenario.reply),
+        "tts": scripted.ScriptedTTS(speeches=scenario.speech, **asdict(scenario.tts)),
+    }
+
+
+def watched(spec: object, requests: list[LLMRequest]) -> object:
+    """The LLM stage, with each request noted in `requests`."""
+    if isinstance(spec, RealtimeModel):
+        return spec
+    chain = build_stage("llm", spec)
+    return [_WatchedLLM(each, requests) for each in chain if isinstance(each, LLM)] or None
+
+
+class _WatchedLLM(LLM):
+    def __init__(self, inner: LLM, requests: list[LLMRequest]) -> None:
+        self._inner, self._requests = inner, requests
+        self.recommended_options = inner.recommended_options
+
+    @property
+    def label(self) -> str:
+        return self._inner.label
+
+    async def prepare(self, runtime: Runtime) -> None:
+        await self._inner.prepare(runtime)
+
+    @asynccontextmanager
+    async def open(self, call: CallContext) -> AsyncIterator[LLM]:
+        async with self._inner.open(call) as opened:
+            yield _WatchedLLM(opened, self._requests)
+
+    async def prefill(self, request: LLMRequest) -> None:
+        await self._inner.prefill(request)
+
+    async def generate(self, request: LLMRequest, chunks: SendChannel[LLMChunk]) -> None:
+        self._requests.append(request)
+        await self._inner.generate(request, chunks)
