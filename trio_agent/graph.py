@@ -30,7 +30,7 @@ StageSpec: TypeAlias = object
 """A name, a long-form mapping, a provider, a list of those, or None or False for none."""
 _Chain: TypeAlias = tuple[Provider, ...]
 
-_DEFAULT_OVERLAP: str | None = None
+_DEFAULT_OVERLAP: str | None = "local"
 
 
 class _Default(Enum):

@@ -32,7 +32,10 @@ class SmolLLM(LocalProvider["Llama"], LLM):
     """
 
     _kind = "llm"
-    recommended_options = MappingProxyType({"timeouts.llm_first_token": 30.0})
+    recommended_options = MappingProxyType(
+        # An early reply that is thrown away costs no money here.
+        {"timeouts.llm_first_token": 30.0, "preemptive_generation.max_attempts": 6}
+    )
 
     def __init__(
         self,

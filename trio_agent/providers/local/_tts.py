@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from trio.abc import SendChannel
@@ -31,6 +32,7 @@ class PiperTTS(LocalProvider["Voice"], SentenceTTS):
     """
 
     _kind = "tts"
+    recommended_options = MappingProxyType({"preemptive_generation.preemptive_tts": True})
 
     def __init__(
         self,
