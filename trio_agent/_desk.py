@@ -1,6 +1,7 @@
 """The application's side of a call: takes the supervisor's notices and acts on them."""
 
 import logging
+from collections.abc import Callable
 
 import trio
 from attrs import define, field
@@ -15,6 +16,7 @@ from .actors.messages.events import (
     AgentStateChanged,
     Closed,
     Event,
+    UserIdle,
     UserState,
     UserStateChanged,
 )
@@ -36,6 +38,7 @@ class Desk:
     options: Options = field(factory=Options)
     agent_state: AgentState = "initializing"
     user_state: UserState = "listening"
+    on_idle: Callable[[int], None] | None = None
     closed: trio.Event = field(factory=trio.Event)
 
     async def run(self, inbox: Inbox) -> None:
@@ -66,6 +69,8 @@ class Desk:
             self.agent_state = event.new_state
         elif isinstance(event, UserStateChanged):
             self.user_state = event.new_state
+        elif isinstance(event, UserIdle) and self.on_idle is not None:
+            self.on_idle(event.count)
         elif isinstance(event, Closed):
             self.let_go()
         self.hub.publish(event)

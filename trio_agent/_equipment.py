@@ -30,8 +30,11 @@ def overrides(agent: Agent, method: str) -> bool:
 
 
 class Equipment:
-    def __init__(self, agent: Agent, resources: Resources, call: CallContext) -> None:
-        self._agent, self._resources, self._call = agent, resources, call
+    def __init__(
+        self, agent: Agent, resources: Resources, call: CallContext, parent: "Equipment | None"
+    ) -> None:
+        """A task has a `parent`, which supplies what the task does not set."""
+        self._agent, self._resources, self._call, self._parent = agent, resources, call, parent
         self._built: dict[str, tuple[object, tuple[Provider, ...]]] = {}
         self._wrapped: dict[tuple[str, int], Provider] = {}
 
@@ -39,7 +42,10 @@ class Equipment:
         options = dict(self._agent.options)
         if isinstance(options.get("turn_detection"), TurnModel):
             options["turn_detection"] = "model"
-        return check_options(options)
+        return (self._parent.options() if self._parent else {}) | check_options(options)
+
+    def _language(self) -> str | None:
+        return self._agent.language or (self._parent._language() if self._parent else None)
 
     def _chain(self, stage: str, graph: Graph) -> tuple[Provider, ...]:
         spec = getattr(self._agent, stage)
@@ -47,7 +53,7 @@ class Equipment:
         if stage == "turn_model" and isinstance(detector, TurnModel):
             spec = detector
         if spec is FROM_SESSION:
-            return graph.providers[stage]
+            return self._parent._chain(stage, graph) if self._parent else graph.providers[stage]
         if stage not in self._built or self._built[stage][0] is not spec:
             self._built[stage] = (spec, build_stage(stage, spec))
         return self._built[stage][1]
@@ -84,7 +90,7 @@ class Equipment:
         return Stages(
             **chains,
             realtime=realtime,
-            language=agent.language,
+            language=self._language(),
             sentence_splitter=agent.sentence_splitter,
             split_words=agent.split_words,
             filters=graph.actors,

@@ -1,5 +1,6 @@
 """An agent's part in one call: the bridge between the user's class and the engine."""
 
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -42,21 +43,22 @@ class Role:
         self.agent, self.session = agent, session
         self.tasks_turn = trio.StrictFIFOLock()
         """Tasks that this agent's code awaits at the same time run one after another."""
+        self.task_ended_at = -math.inf
         self.stages = Stages()
-        self._equipment = equipment
+        self.equipment = equipment
         self._tools: dict[str, FunctionTool] = {}
         self._configs: list[tuple[int, AgentConfigUpdate]] = []
         self._earlier: tuple[ChatItem, ...] = ()
 
     async def prepare(self) -> AgentSpec:
-        while not self._equipment.is_ready(self.session._graph):
-            await self._equipment.open(self.session._graph)
+        while not self.equipment.is_ready(self.session._graph):
+            await self.equipment.open(self.session._graph)
         spec = self._spec()
         check_parts(spec.stages, spec.options)
         return spec
 
     def _spec(self) -> AgentSpec:
-        agent, equipment, session = self.agent, self._equipment, self.session
+        agent, equipment, session = self.agent, self.equipment, self.session
         fakes, tools = session._machinery.fakes, equipment.tools()
         tools |= {name: fakes[name](tool) for name, tool in tools.items() if name in fakes}
         self.stages = equipment.stages(session._graph)
@@ -105,7 +107,7 @@ class Role:
         update, session = Update(), self.session
         if session.close_reason is not None:
             return update._end()
-        if self._equipment.is_ready(session._graph):
+        if self.equipment.is_ready(session._graph):
             session._post(UpdateSpec(self._spec()))
             return update._end()
 
@@ -130,6 +132,11 @@ class Role:
         origin.set(Origin("exit", self))
         with suppress(TaskAborted):
             await self.agent.on_exit()
+
+    async def on_idle(self, count: int) -> None:
+        origin.set(Origin("hook", self))
+        with suppress(TaskAborted):
+            await self.agent.on_user_idle(count)
 
     async def on_turn(self, context: tuple[ChatItem, ...], message: ChatMessage) -> TurnReview:
         origin.set(Origin("hook", self))
@@ -173,6 +180,11 @@ class Role:
 
     async def _say_filler(self, text: str, delay: float) -> None:
         await trio.sleep(delay)
+        # A dialogue with the user is no wait, so the delay starts again after it.
+        while self.tasks_turn.locked() or trio.current_time() < self.task_ended_at + delay:
+            async with self.tasks_turn:
+                pass
+            await trio.sleep_until(self.task_ended_at + delay)
         if self.session.current_agent is self.agent:
             handle = self.session.say(text)
             try:

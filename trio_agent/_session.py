@@ -224,12 +224,15 @@ class Session:
 
         self._machinery.start_task(run)
 
+    def _run_idle_hook(self, count: int) -> None:
+        self.start_soon(self._current_role.on_idle, count)
+
     @property
     def _current_role(self) -> Role:
         assert isinstance(self._desk.behaviour, Role)
         return self._desk.behaviour
 
-    def _role_of(self, agent: Agent) -> Role:
+    def _role_of(self, agent: Agent, parent: Role | None = None) -> Role:
         if not isinstance(agent, Agent):
             raise ConfigError(f"an Agent is needed here, not {agent!r}")
         role, machinery = agent._own_role, self._machinery
@@ -237,7 +240,11 @@ class Session:
             return role
         if role is not None and role.session.close_reason is None:
             raise ConfigError("this agent is in another call. Make a new agent for each call.")
-        agent._role = Role(agent, self, Equipment(agent, machinery.resources, machinery.call))
+        if machinery.on_agent is not None:
+            machinery.on_agent(agent)
+        inherited = parent.equipment if parent else None
+        equipment = Equipment(agent, machinery.resources, machinery.call, inherited)
+        agent._role = Role(agent, self, equipment)
         return agent._role
 
     def _post(self, request: c.Request) -> None:

@@ -140,6 +140,9 @@ class Agent:
         `StopResponse`. A change discards the early reply, so retrieval belongs in `llm_node`.
         """
 
+    async def on_user_idle(self, count: int) -> None:
+        """The user has been silent for `user_away_timeout`, `count` times in a row."""
+
     def stt_node(self, audio: AsyncIterable[AudioFrame]) -> AsyncIterable[Transcript]:
         """From the call's audio to transcripts. Iterate over `super()`'s result to rewrite them."""
         return _nodes.run_default(audio)

@@ -50,6 +50,8 @@ class Machinery:
     _listeners: trio.Nursery
     fakes: Mapping[str, Callable[[FunctionTool], FunctionTool]] = field(factory=dict)
     """For tests: what to put in place of the tools with these names."""
+    on_agent: Callable[[Agent], object] | None = None
+    """For tests: called with each agent before it joins the call."""
 
     def start_task(self, task: Callable[[], Awaitable[None]]) -> None:
         """It is cancelled when the call closes."""
@@ -97,6 +99,7 @@ class Plan:
     call_id: str | None = None
     record: Path | None = None
     fakes: Mapping[str, Callable[[FunctionTool], FunctionTool]] = MappingProxyType({})
+    on_agent: Callable[[Agent], object] | None = None
 
 
 @asynccontextmanager
@@ -135,9 +138,12 @@ async def _run(
         stack.callback(_close_if_crashed, desk, call)
         resources = await stack.enter_async_context(open_resources(report))
         outer = await stack.enter_async_context(open_service_nursery())
-        machinery = Machinery(call, desk, mailbox[0], resources, outer, listeners, plan.fakes)
+        machinery = Machinery(
+            call, desk, mailbox[0], resources, outer, listeners, plan.fakes, plan.on_agent
+        )
         session = Session(machinery, plan.graph, plan.userdata)
         desk.behaviour = role = session._role_of(plan.agent)
+        desk.on_idle = session._run_idle_hook
         spec = await role.prepare()
         check_parts(spec.stages, {**plan.graph.options, **spec.options})
         desk.options = resolve_options(spec, plan.graph.options, transport_defaults(plan.transport))

@@ -17,6 +17,7 @@ T = TypeVar("T")
 class AgentTask(Agent, Generic[T]):
     """Await one in a tool or a hook. It has the conversation until it calls `complete`.
 
+    It uses the awaiting agent's providers, language and options, unless it sets its own.
     The awaiting tool's or hook's timeout stands still meanwhile. A hang-up or a handoff raises
     `TaskAborted` there, which needs no handling.
     """
@@ -40,7 +41,7 @@ class AgentTask(Agent, Generic[T]):
             raise TrioAgentError("a task can be awaited only once: make a new one")
         self._awaited = True
         session = awaiter.role.session
-        role = session._role_of(self)
+        role = session._role_of(self, awaiter.role)
         with deadline_suspended():
             async with awaiter.role.tasks_turn:
                 spec = await role.prepare()
@@ -50,6 +51,7 @@ class AgentTask(Agent, Generic[T]):
                     session._post(BeginTask(spec))
                     reason = await over.receive()
                 finally:
+                    awaiter.role.task_ended_at = trio.current_time()
                     if session._desk.tasks.pop(role, None):
                         session._post(EndTask(role))
         await self.on_exit()

@@ -201,7 +201,8 @@ class Conversation:
             case c.Interrupt():
                 self._speaker.interrupt(message)
             case TypedText(text):
-                self._on_turn(t.TurnCommitted("", text, "text"))
+                if text.strip():
+                    self._on_turn(t.TurnCommitted("", text, "text"))
             case CommitTurn() | t.ClearTurn() | InputEnabled():
                 self._out.append(message)
             case c.UpdateOptions(values):
@@ -322,6 +323,9 @@ class Conversation:
         floor, speaker = self._floor, self._speaker
         if self._closing is None:
             self._closing = Closing(reason, self.timers.now + floor.options.timeouts.close)
+            for step in speaker.steps.open:
+                if self._cast.is_suspended(step.speech.frame):
+                    speaker.steps.drop(step, "closed", barge_in=False)
             self._cast.pop_to(1, "closed")
             self._intake.drop_guess()
             floor.user = t.UserActivity()
@@ -378,7 +382,7 @@ class Conversation:
         if closing is not None and closing.done:
             return
         state = self._agent_state()
-        winding_down = closing is not None and (closing.hung_up or not floor.queue)
+        winding_down = closing is not None and (closing.hung_up or not self._has_work())
         if not floor.cutting and not winding_down:
             self._presence.set_agent(state)
         tools_run = self._speaker.is_running_tools()

@@ -102,7 +102,7 @@ class Intake:
         turn = self._latest
         if turn is not None and turn.message.id != amendment.item_id:
             turn = None
-        if turn is not None and turn in self._cast.top.waiting:
+        if turn is not None and turn.review is None and turn in self._cast.top.waiting:
             turn.message = evolve(turn.message, text=join_text(turn.message.text, amendment.tail))
             return
         wants_reply &= turn is not None and not turn.answered
@@ -133,6 +133,10 @@ class Intake:
             behind_protected = turn.wants_reply and any(map(floor.is_protected, floor.queue))
             if floor.cutting or self._cast.changing or frame.ending or behind_protected:
                 return
+            if turn.review is not None:
+                # The agent before this one reviewed it, and handed off before it could answer.
+                self._answer(frame, frame.waiting.popleft(), None)
+                continue
             self._take(frame)
             if not frame.spec.has_turn_hook or not turn.message.text:
                 self._finish(frame, TurnReview(turn.message.text))
@@ -165,22 +169,30 @@ class Intake:
             self._history.add(evolve(turn.message, text=text), turn.place)
 
     def _finish(self, frame: Frame, review: TurnReview) -> None:
-        self.store_under_review(frame, review.text)
+        if frame.reviewing is not None and frame.reviewing.review is None:
+            self.store_under_review(frame, review.text)
         turn, frame.reviewing = frame.reviewing, None
         if frame in self._cast.aborted:
             self._cast.aborted.remove(frame)
         assert turn is not None
         turn.review, turn.times["reviewed"] = review, self._timers.now
         early, turn.early = turn.early, None
-        if self._gets_reply(frame, turn) and review.reply:
+        self._answer(frame, turn, early)
+
+    def _answer(self, frame: Frame, turn: Turn, early: Speech | None) -> None:
+        cast = self._cast
+        superseded = any(later.wants_reply for later in cast.top.waiting)
+        wanted = turn.wants_reply and turn.review is not None and turn.review.reply
+        if not wanted or superseded or frame.ending or cast.is_suspended(frame):
+            self._discard(early, "no_reply")
+        elif cast.changing or frame is not cast.top:
+            self._discard(early, "handoff")
+            if turn is self._latest:
+                cast.top.waiting.appendleft(turn)
+        elif frame.spec.stages.llm:
             self._reply(turn, early)
         else:
             self._discard(early, "no_reply")
-
-    def _gets_reply(self, frame: Frame, turn: Turn) -> bool:
-        in_charge = frame is self._cast.top and not frame.ending and not self._cast.changing
-        superseded = any(later.wants_reply for later in frame.waiting)
-        return turn.wants_reply and in_charge and not superseded and bool(frame.spec.stages.llm)
 
     def _reply(self, turn: Turn, early: Speech | None) -> None:
         if early is not None and early.work is not None and early.frame is self._cast.top:

@@ -103,7 +103,8 @@ class TurnTaking:
             case ClearTurn():
                 self._clear()
             case InputEnabled(enabled):
-                self._end_sound()
+                if not enabled:
+                    self._end_sound()
                 self._deaf = not enabled
             case Configure():
                 self._user.config = message

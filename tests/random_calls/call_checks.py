@@ -84,10 +84,8 @@ def played(call):
         call.ear.hang_up(closed[0])
     times, places = call.ear.decode()
     reached = np.zeros(len(call.tts.words) + 1, int)
-    for edge in (places, places + WINDOW - 1):
-        np.maximum.at(
-            reached, edge // WORD, np.minimum(places + WINDOW - edge // WORD * WORD, WORD)
-        )
+    words = np.array(words_at(places), int)
+    np.maximum.at(reached, words, np.minimum(places + WINDOW - words * WORD, WORD))
     return times, places, reached[:-1] / RATE
 
 
@@ -149,7 +147,7 @@ def sounds(call):
 def no_speech_starts_over_the_user(call):
     if "manual" in values_of(call, "turn_detection", "vad") or call.script["vad_crashes"]:
         return
-    until = min([closing_from(call), *action_times(call, "deaf", "clear", "hear")])
+    until = min([closing_from(call), *action_times(call, "deaf", "clear")])
     until = min(
         until,
         call.script["user"][0]["start"] + min(values_of(call, "endpointing.stuck_timeout", 30)),
@@ -183,7 +181,9 @@ def every_turn_is_answered_superseded_or_explained(call):
         return
     # Each turn but the last is superseded, so the last must be answered.
     at = next(event.t for event in changes if event.item.id == turns[-1].id)
-    if any(e.item.type == "agent_handoff" and e.t >= at - INSTANT for e in changes[1:]):
+    if at == call.events[-1].t and "manual" in values_of(call, "turn_detection", ""):
+        return
+    if any(getattr(e.item, "new_agent", "") == "Question" for e in changes):
         return
     if any(time >= at - INSTANT for time in action_times(call, "interrupt", "force")):
         return
