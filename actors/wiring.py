@@ -2,8 +2,9 @@
 
 import logging
 import secrets
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import trio
 from attrs import frozen
@@ -46,13 +47,34 @@ _VAD_FRAMES = 256
 _STT_FRAMES = 2048
 _SENTENCES = 1024
 
+SpeechActor: TypeAlias = Callable[..., Awaitable[None]]
+"""Takes the arguments of `_speech` that follow `produced`."""
+
 
 @frozen
 class Taps:
-    """Optional listeners, for recordings and traces. Neither may wait."""
+    """Optional listeners, for recordings and traces. None may wait."""
 
     tape: LossySender[TapeEntry] | None = None
     journal: Journal | None = None
+    produced: Callable[[str, object], None] | None = None
+    """Gets a speech's id with each of its sentences and track items, and with None at its end."""
+
+
+@frozen
+class _Watched:
+    """A channel's sending end that shows what has passed through it."""
+
+    _channel: trio.MemorySendChannel[Any]
+    _show: Callable[[object], None]
+
+    async def send(self, item: object) -> None:
+        await self._channel.send(item)
+        self._show(item)
+
+    def send_nowait(self, item: object) -> None:
+        self._channel.send_nowait(item)
+        self._show(item)
 
 
 def start_actors(
@@ -64,8 +86,13 @@ def start_actors(
     mailbox: tuple[Outbox[SupervisorInput], Inbox],
     application: Outbox[Notice],
     taps: Taps,
+    speech: SpeechActor | None = None,
 ) -> None:
-    """Start one call's actors. They run until the nursery is cancelled."""
+    """Start one call's actors. They run until the nursery is cancelled.
+
+    A replay gives `speech`, which stands in for each speech's LLM and TTS.
+    """
+    speech = speech or partial(_speech, taps.produced)
     to_supervisor, supervisor_inbox = mailbox
     to_turns, turns_inbox = open_mailbox()
     to_playout, playout_inbox = open_mailbox()
@@ -73,7 +100,7 @@ def start_actors(
         nursery, spec, transport, call, to_supervisor, (to_turns, turns_inbox), taps
     )
     workers = supervisor.Workers(
-        speech=partial(_speech, to_supervisor.ranked(_SPEECH), to_playout, transport.sample_rate),
+        speech=partial(speech, to_supervisor.ranked(_SPEECH), to_playout, transport.sample_rate),
         tool=partial(tools.tool, to_supervisor.ranked(_TOOLS)),
         job=partial(hooks.hook, to_supervisor.ranked(_APPLICATION)),
     )
@@ -143,6 +170,7 @@ def _start_listening(
 
 
 async def _speech(
+    produced: Callable[[str, object], None] | None,
     reports: Outbox[SupervisorInput],
     to_playout: Outbox[Wake],
     rate: int,
@@ -151,7 +179,11 @@ async def _speech(
     items: trio.MemorySendChannel[TrackItem],
 ) -> None:
     """One speech's LLM and TTS, on fresh channels."""
-    track = tts.Track(items, to_playout, rate)
+
+    def watched(channel: trio.MemorySendChannel[Any]) -> Any:
+        return _Watched(channel, partial(produced, job.speech_id)) if produced else channel
+
+    track = tts.Track(watched(items), to_playout, rate)
     sentences, to_speak = trio.open_memory_channel[ReplyPart](_SENTENCES)
 
     async def guarded(stage: str, actor: Any, *args: object) -> None:
@@ -164,12 +196,14 @@ async def _speech(
 
     async def write() -> None:
         with sentences:
-            await guarded("llm", llm.llm, sentences)
+            await guarded("llm", llm.llm, watched(sentences))
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(write)
         await go.receive()
         await guarded("tts", tts.tts, to_speak, track)
         items.close()
+        if produced:
+            produced(job.speech_id, None)
         track.ring()
         nursery.cancel_scope.cancel()

@@ -1,35 +1,52 @@
-"""Starts what watches a call from outside: the recorder, and users' actors on `events`."""
+"""Starts what watches a call from outside: the recorder, spans, and users' actors on `events`."""
 
 import logging
-from functools import partial
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import trio
+from attrs import evolve
 
 from ._event_hub import EventReader
-from .actors.channels import CallbackChannel, Filter, open_lossy_channel, open_service_nursery
+from .actors.channels import CallbackChannel, Filter, open_service_nursery
 from .actors.errors import describe
-from .actors.messages.audio import TapeEntry
+from .actors.messages.agents import AgentSpec
 from .actors.messages.events import Event
+from .actors.ports import Transport
 from .actors.wiring import Taps
 
 if TYPE_CHECKING:
     from .session import Session
 
-_RECORDER_CAPACITY = 16384
 logger = logging.getLogger("trio_agent")
 
 
-def start_watchers(session: "Session", folder: Path | None) -> Taps:
+def start_watchers(
+    session: "Session", spec: AgentSpec, folder: Path | None
+) -> tuple[Taps, Transport]:
+    """Returns the taps and the transport to give to the actors."""
     machinery, hub = session._machinery, session._desk.hub
     for actor in session._graph.actors["events"]:
         machinery.start_listener(_observe, session, actor, hub.subscribe(Event))
-    if folder is None:
-        return Taps()
-    tape, taped = open_lossy_channel(_RECORDER_CAPACITY)
-    machinery.start_listener(_record, session, folder, taped, hub.subscribe(Event))
-    return Taps(tape)
+    taps, transport = Taps(), session.transport
+    if folder is not None:
+        from .trace._recording import start_recording
+
+        taps, transport = start_recording(session, spec, folder)
+    if _application_wants_spans():
+        from .trace._spans import start_spans
+
+        taps = evolve(taps, journal=start_spans(session, taps.journal))
+    return taps, transport
+
+
+def _application_wants_spans() -> bool:
+    if (api := sys.modules.get("opentelemetry.trace")) is None:
+        return False
+    return not isinstance(
+        api.get_tracer_provider(), api.ProxyTracerProvider | api.NoOpTracerProvider
+    )
 
 
 async def _observe(session: "Session", actor: Filter, events: EventReader) -> None:
@@ -49,19 +66,3 @@ async def _observe(session: "Session", actor: Filter, events: EventReader) -> No
         except Exception as error:
             logger.exception("an actor on events failed")
             session._report("actor", describe(error))
-
-
-async def _record(
-    session: "Session",
-    folder: Path,
-    tape: trio.MemoryReceiveChannel[TapeEntry],
-    events: EventReader,
-) -> None:
-    from .recorder import record_call
-
-    log, logged = open_lossy_channel(_RECORDER_CAPACITY)
-    report: Any = partial(session._report, "recorder")
-    async with open_service_nursery() as nursery:
-        nursery.start_soon(record_call, folder, tape, logged, session._machinery.call, report)
-        async for event in events:
-            log.put(event)

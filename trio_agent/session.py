@@ -80,7 +80,7 @@ async def open_session(
 
     Leaving the block closes the call once queued speech has played; use `wait_closed()` to stay
     until the caller leaves. An error or a cancellation hangs up, and waits only for tools that
-    have started. `record` is a folder for the call's audio, events and trace.
+    have started. `record` is a folder for the call's audio, events, trace and report.
     """
     graph = (graph or Graph()).with_options(options or {})
     plan = Plan(
@@ -151,8 +151,9 @@ async def _run(
         await stack.enter_async_context(plan.transport.open(call))
         actors = await stack.enter_async_context(open_service_nursery())
         call.begin()
-        taps = start_watchers(session, plan.record)
-        start_actors(actors, spec, plan.graph.options, plan.transport, call, mailbox, to_desk, taps)
+        taps, transport = start_watchers(session, spec, plan.record)
+        mailbox = machinery.supervisor, mailbox[1]
+        start_actors(actors, spec, plan.graph.options, transport, call, mailbox, to_desk, taps)
         # From here on a cancellation hangs up, so that history and recordings are complete.
         guard.shield = True
         task_status.started(session)

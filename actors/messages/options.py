@@ -114,6 +114,11 @@ class SendTranscripts:
 
 
 @frozen
+class RecordingOptions:
+    private: bool = _flag(False)
+
+
+@frozen
 class Options:
     turn_detection: str = _choice("vad", "model", "stt", "manual", "realtime")
     endpointing: Endpointing = Endpointing()
@@ -121,6 +126,7 @@ class Options:
     preemptive_generation: PreemptiveGeneration = PreemptiveGeneration()
     timeouts: Timeouts = Timeouts()
     send_transcripts: SendTranscripts = SendTranscripts()
+    recording: RecordingOptions = RecordingOptions()
     aec_warmup_duration: float = _seconds(0.0)
     max_tool_steps: int = _count(3)
     max_history_items: int = _count(200, least=1)

@@ -1,0 +1,257 @@
+"""Records what the application's code did: its agents, hooks, tools and requests."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import define, field
+
+from .._role import origin
+from ..actors.mailbox import Handled
+from ..actors.messages import commands as c
+from ..actors.messages import events as e
+from ..actors.messages.agents import AgentSpec, Stages
+from ..actors.messages.audio import InputEnabled
+from ..actors.messages.caller import CommitTurn, EndOfInput, TypedText
+from ..actors.messages.options import check_options
+from ..actors.messages.turns import ClearTurn, Configure
+from ..actors.policy.settings import has_true_times
+from ..actors.text.words import bare, split_words
+from ._format import Record, number
+from ._log import Log
+
+PRIVACY_OPTION = "recording.private"
+STAGES = ("vad", "stt", "turn_model", "overlap", "llm", "tts")
+_AWAITED = 0.02
+"""What code does this soon after a speech or a task of its own has ended, it had waited to do."""
+
+
+@define
+class _Job:
+    number: int
+    text: str = ""
+    deadline: float = 0.0
+
+
+@define
+class ApplicationNotes:
+    _log: Log
+    _jobs: dict[tuple[str, object], _Job] = field(factory=dict)
+    """Hooks by their agent, and tools by their call's id."""
+    _owners: dict[str, int | None] = field(factory=dict)
+    """The job that asked for each open speech or task."""
+    _ended: list[tuple[float, str, int | None]] = field(factory=list)
+
+    def note(self, handled: Handled) -> None:
+        for decision in handled.decisions:
+            match decision:
+                case c.RunEnter(behaviour):
+                    self._start_hook("enter", behaviour)
+                case c.RunExit(behaviour, successor):
+                    following = successor and self._log.agent(successor)
+                    self._start_hook("exit", behaviour, successor=following)
+                case c.RunTurnHook(behaviour, _, message):
+                    job = self._start_hook(
+                        "turn", behaviour, text=self._log.veil.text(message.text)
+                    )
+                    job.text = message.text
+                case c.RunTool():
+                    self._start_tool(decision, handled.t)
+                case c.SpeechDone(handle):
+                    self._end_awaitable(handle, handled.t)
+                case c.TaskOver(behaviour):
+                    self._end_awaitable(task_name(self._log.agent(behaviour)), handled.t)
+                case Configure(_, stages):
+                    self._log.veil.split = stages.split_words
+
+    def _start_hook(self, hook: str, behaviour: object, **fields: Any) -> _Job:
+        log = self._log
+        job = self._jobs[hook, None if hook == "exit" else behaviour] = _Job(log.new_number())
+        log.add("hook_started", job=job.number, agent=log.agent(behaviour), hook=hook, **fields)
+        return job
+
+    def _start_tool(self, run: c.RunTool, now: float) -> None:
+        log, call = self._log, run.call
+        job = self._jobs["tool", call.call_id] = _Job(log.new_number(), deadline=now + run.timeout)
+        what = {"name": call.name, "arguments": log.veil.secret(call.arguments)}
+        agent = log.agent(run.behaviour)
+        log.add("tool_called", job=job.number, agent=agent, **what, call_id=call.call_id)
+
+    def _end_awaitable(self, name: str, now: float) -> None:
+        if name in self._owners:
+            recent = [each for each in self._ended if now - each[0] <= _AWAITED]
+            self._ended = [*recent, (now, name, self._owners.pop(name))]
+
+    def _awaited_by(self, job: int | None) -> str | None:
+        since = self._log.call.now() - _AWAITED
+        ended = (name for at, name, owner in reversed(self._ended) if at >= since and owner == job)
+        return next(ended, None)
+
+    def _running_job(self) -> int | None:
+        if (source := origin.get()) is None:
+            return None
+        keys: dict[str, tuple[str, object]] = {
+            "enter": ("enter", source.role),
+            "exit": ("exit", None),
+            "hook": ("turn", source.role),
+            "tool": ("tool", source.call_id),
+        }
+        job = self._jobs.get(keys[source.kind])
+        return job.number if job else None
+
+    def note_report(self, message: object) -> None:
+        """Called in the task that sends the message to the supervisor."""
+        log = self._log
+        match message:
+            case c.Entered(behaviour):
+                self._finish("hook_finished", self._jobs.pop(("enter", behaviour), None))
+            case c.Exited(successor):
+                spec = successor and self.describe_agent(successor)
+                self._finish("hook_finished", self._jobs.pop(("exit", None), None), spec=spec)
+            case c.TurnReviewed(behaviour, _, review) if ("turn", behaviour) in self._jobs:
+                job = self._jobs.pop(("turn", behaviour))
+                self._finish(
+                    "hook_finished",
+                    job,
+                    text=self._rewritten(job.text, review.text),
+                    reply=review.reply,
+                    changed_context=bool(review.added or review.removed),
+                )
+            case e.ToolStarted(_, call_id):
+                log.add("tool_started", job=self._jobs["tool", call_id].number)
+            case c.ToolFinished():
+                self._finish_tool(message)
+            case c.Speak() | c.BeginTask():
+                self._note_awaitable(message)
+            case _ if request := self._describe_request(message):
+                self._add_request(*request)
+
+    def _rewritten(self, before: str, after: str) -> str | None:
+        veil = self._log.veil
+        if veil.private and bare(before) != bare(after):
+            return veil.text(after).replace("x", "z")
+        return None if veil.private or before == after else after
+
+    def _finish(self, type: str, job: _Job | None, **fields: Any) -> None:
+        if job is not None:
+            self._log.add(type, job=job.number, after=self._awaited_by(job.number), **fields)
+
+    def _finish_tool(self, message: c.ToolFinished) -> None:
+        log, result, job = self._log, message.result, self._jobs.pop(("tool", message.call_id))
+        if not message.is_error:
+            outcome = "aborted" if result.cancelled else "returned"
+        elif result.cancelled:
+            outcome = "cancelled"
+        else:
+            outcome = "timed_out" if log.call.now() >= job.deadline - 1e-6 else "failed"
+        output = None if result.output is None else log.veil.secret(result.output)
+        handoff = result.handoff and log.agent(result.handoff)
+        self._finish("tool_finished", job, outcome=outcome, output=output, handoff=handoff)
+
+    def _add_request(self, type: str, fields: Record) -> int | None:
+        job = self._running_job()
+        self._log.add(type, job=job, after=self._awaited_by(job), **fields)
+        return job
+
+    def _note_awaitable(self, ask: c.Speak | c.BeginTask) -> None:
+        maybe = self._log.veil.maybe
+        if isinstance(ask, c.BeginTask):
+            job = self._add_request("begin_task", {"spec": self.describe_agent(ask.spec)})
+            self._owners[task_name(self._log.agent(ask.spec.behaviour))] = job
+            return
+        fields: Record = {"handle": ask.handle_id, "origin": ask.origin}
+        fields["protected"] = not ask.allow_interruptions
+        if ask.script is None:
+            fields |= {"user_input": maybe(ask.user_input), "instructions": maybe(ask.instructions)}
+        else:
+            text = ask.script if isinstance(ask.script, str) else None
+            fields |= {"text": maybe(text), "stored": bool(ask.add_to_history)}
+        kind = "reply" if ask.script is None else "say"
+        self._owners[ask.handle_id] = self._add_request(kind, fields)
+
+    def _describe_request(self, message: object) -> tuple[str, Record] | None:
+        log, veil = self._log, self._log.veil
+        match message:
+            case c.Interrupt(force, handle, unheard):
+                limits = {"handle": handle, "only_if_unheard": unheard}
+                return "interrupt", {"force": bool(force), **limits}
+            case TypedText(text):
+                return "typed_text", {"text": veil.text(text)}
+            case CommitTurn(timeout):
+                return "commit_turn", {"timeout": number(timeout)}
+            case ClearTurn():
+                return "clear_turn", {}
+            case InputEnabled(enabled):
+                return "input_enabled", {"enabled": bool(enabled)}
+            case c.UpdateOptions(values):
+                self.notice_privacy(values)
+                return "update_options", {"options": veil.options(values)}
+            case c.UpdateSpec(spec):
+                return "update_agent", {"spec": self.describe_agent(spec)}
+            case c.HandOff(behaviour, call_id):
+                return "hand_off", {"agent": log.agent(behaviour), "call_id": call_id}
+            case c.EndTask(behaviour):
+                return "end_task", {"agent": log.agent(behaviour)}
+            case EndOfInput(linger):
+                return "end_of_input", {"linger": number(linger)}
+            case c.Close(reason, drain):
+                return "close", {"reason": str(reason), "drain": bool(drain)}
+            case e.ErrorOccurred(source, text, recoverable):
+                said = {"message": veil.secret(text), "recoverable": recoverable}
+                return "error", {"source": source, **said}
+        return None
+
+    def notice_privacy(self, options: Mapping[str, Any]) -> None:
+        """It never ends, because later records repeat earlier words."""
+        if options.get(PRIVACY_OPTION) and not self._log.veil.private:
+            self._log.veil.private = True
+            self._log.add("private")
+
+    def describe_agent(self, spec: AgentSpec) -> int:
+        """Returns the number by which other records refer to it."""
+        log, stages = self._log, spec.stages
+        self.notice_privacy(spec.options)
+        tools = [
+            {
+                "name": tool.schema.name,
+                "timeout": number(tool.timeout),
+                "cancellable": bool(tool.cancellable),
+                "ignore_on_enter": bool(tool.ignore_on_enter),
+            }
+            for tool in spec.tools
+        ]
+        log.add(
+            "agent",
+            spec=(spec_number := log.new_number()),
+            agent=log.agent(spec.behaviour),
+            name=spec.name,
+            options=log.veil.options(spec.options),
+            stages={k: log.veil.options(v) for k, v in _recommendations(stages).items()},
+            timed=has_true_times(stages),
+            detects_turns=bool(stages.stt) and all(stt.detects_turns for stt in stages.stt),
+            realtime=stages.realtime is not None,
+            overlap_uses_words=any(each.uses_words for each in stages.overlap),
+            overlap_deadline=number(max((each.deadline for each in stages.overlap), default=None)),
+            language=stages.language,
+            own_splitter=stages.split_words is not split_words,
+            turn_hook=spec.has_turn_hook,
+            hold_audio=spec.hold_audio is not None,
+            tools=tools,
+        )
+        return spec_number
+
+
+def task_name(agent: int) -> str:
+    return f"task_{agent}"
+
+
+def _recommendations(stages: Stages) -> dict[str, Record]:
+    """For each stage that is present, the options that its providers recommend."""
+    return {
+        stage: {
+            key: value
+            for provider in reversed(chain)
+            for key, value in check_options(provider.recommended_options).items()
+        }
+        for stage in STAGES
+        if (chain := getattr(stages, stage))
+    }

@@ -1,0 +1,113 @@
+"""Records what each speech's LLM and TTS gave, and when."""
+
+from attrs import define, field
+
+from ..actors.mailbox import Handled
+from ..actors.messages import events as e
+from ..actors.messages import speech as s
+from ..actors.messages.audio import AudioFrame
+from ..actors.messages.metrics import LLMMetrics
+from ..actors.messages.transcripts import Word
+from ..actors.text.timing import time_words
+from ..actors.text.words import WordSplitter, word_ends
+from ._format import number
+from ._log import Log
+
+_ONE_BURST = 0.02
+"""Audio that comes within this time shares a record."""
+
+
+@define
+class _Segment:
+    split: WordSplitter
+    text: str = ""
+    samples: int = 0
+    spoken: list[Word] = field(factory=list)
+
+
+@define
+class SpeakingNotes:
+    _log: Log
+    _rate: int
+    _segments: dict[str, _Segment] = field(factory=dict)
+
+    def note(self, handled: Handled) -> None:
+        for decision in handled.decisions:
+            if isinstance(decision, s.StartSpeech):
+                self._segments[decision.speech_id] = _Segment(decision.stages.split_words)
+            elif isinstance(decision, s.CutSpeech) and decision.speech_id in self._segments:
+                self._note_words(decision.speech_id, whole=False)
+
+    def note_report(self, report: object) -> None:
+        add, veil = self._log.add, self._log.veil
+        match report:
+            case e.LLMRequested(tools, _, speech):
+                add("llm_request", speech=speech, tools=list(tools))
+            case s.Milestone(speech, name):
+                add("milestone", speech=speech, name=name)
+            case e.MetricsCollected(LLMMetrics() as metrics):
+                add(
+                    "llm_finished",
+                    speech=metrics.speech_id,
+                    cancelled=metrics.cancelled,
+                    prompt_tokens=int(metrics.prompt_tokens),
+                    completion_tokens=int(metrics.completion_tokens),
+                )
+            case s.ReplyGenerated(speech, calls):
+                listed = [
+                    {"name": c.name, "arguments": veil.secret(c.arguments), "call_id": c.call_id}
+                    for c in calls
+                ]
+                add("tool_calls", speech=speech, calls=listed)
+            case s.ReplyNamed(speech, item_id):
+                add("reply_named", speech=speech, item_id=item_id)
+            case s.StageFailed(stage, message, final):
+                said = {"message": veil.secret(message), "final": final}
+                add("fault", stage=stage, **said, speech=report.speech_id)
+            case s.StageWorked("vad" | "stt" as stage):
+                add("stage_worked", stage=stage)
+
+    def note_part(self, speech: str, part: object) -> None:
+        """A sentence on its way to the TTS, an item for playout, or None at the speech's end."""
+        log, segment = self._log, self._segments.get(speech)
+        if segment is None:
+            return
+        match part:
+            case str():
+                log.add("speech_text", speech=speech, text=log.veil.more_text(" ", part))
+            case s.SegmentText(text, silent):
+                shown = log.veil.more_text(segment.text, text)
+                segment.text += text
+                log.add("tts_text", speech=speech, text=shown, silent=silent)
+            case Word():
+                segment.spoken.append(part)
+            case AudioFrame(samples):
+                segment.samples += len(samples)
+                self._note_audio(speech, len(samples))
+            case s.SegmentEnd():
+                self._note_words(speech, whole=True)
+                self._segments[speech] = _Segment(segment.split)
+                log.add("segment_end", speech=speech)
+            case None:
+                self._note_words(speech, whole=False)
+                log.add("speech_generated", speech=speech)
+
+    def _note_audio(self, speech: str, samples: int) -> None:
+        last = self._log.waiting[-1] if self._log.waiting else {}
+        goes_on = last.get("type") == "tts_audio" and last["speech"] == speech
+        if goes_on and self._log.call.now() - last["t"] < _ONE_BURST:
+            last["samples"] += samples
+        else:
+            self._log.add("tts_audio", speech=speech, samples=samples)
+
+    def _note_words(self, speech: str, *, whole: bool) -> None:
+        """The times that playout goes by, so that a replay needs no word's spelling."""
+        segment = self._segments.pop(speech)
+        ends = word_ends(segment.text, segment.split)
+        written = [segment.text[a:b] for a, b in zip([0, *ends], ends, strict=False)]
+        timed = time_words(written, segment.spoken, segment.samples / self._rate if whole else None)
+        words = [
+            [self._log.veil.secret(w.text, " x"), number(w.start), number(w.end)] for w in timed
+        ]
+        if words:
+            self._log.add("tts_words", speech=speech, words=words)

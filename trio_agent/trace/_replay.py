@@ -1,0 +1,143 @@
+"""Decides a recorded call again, and compares the outcome."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from attrs import frozen
+
+from ..actors.messages.events import Event
+from ..actors.messages.options import check_options
+from ._explain import Decision, explain
+from ._format import Record
+from ._privacy import comparable
+from ._reader import Trace
+from ._rerun import Rerun, rerun
+from ._script import Script, gather
+from ._stage import Unknown
+
+TOLERANCE = 0.06
+_LOOP_DELAY = 0.25
+_AUDIBLE = ("start", "pause", "resume", "cut", "finish")
+_PROVIDER_DEADLINES = (
+    "timeouts.llm_first_token",
+    "timeouts.tts_first_audio",
+    "timeouts.stream_idle",
+)
+
+
+@frozen(eq=False)
+class Replay:
+    """Times are the same if they are within 0.06 s."""
+
+    events: tuple[Event, ...]
+    """Those of the replayed call. The last is `close`, with its history."""
+    decisions: tuple[Decision, ...]
+    added: tuple[Decision, ...]
+    """Decisions that the original call did not make."""
+    removed: tuple[Decision, ...]
+    """The original call's decisions that the replay did not make."""
+    same_history: bool
+    unknowns: tuple[Unknown, ...]
+
+    @property
+    def same(self) -> bool:
+        return self.same_history and not self.added and not self.removed
+
+
+def replay(trace: Trace, options: Mapping[str, Any] | None = None) -> Replay:
+    """Decide the call again, with `options` laid over all that it set.
+
+    It runs no model and none of the application's code. It starts a Trio run of its own, so from
+    async code call it in a thread.
+    """
+    script, settings = gather(trace), check_options(options or {})
+    if settings:
+        # Against another replay, so that the loop's own delays do not count as changes.
+        after, before = rerun(script, settings, 0.0), rerun(script, {}, 0.0).records
+    else:
+        after, before = rerun(script, {}, _LOOP_DELAY), list(trace.records)
+    return _compare(script, settings, before, after)
+
+
+def decisions_in(records: Sequence[Record], trace: Trace) -> list[Decision]:
+    return explain(records, trace.of_type("transcript"), private=trace.private)
+
+
+def _compare(
+    script: Script, settings: Mapping[str, Any], before: list[Record], after: Rerun
+) -> Replay:
+    trace = script.trace
+    decisions = decisions_in(after.records, trace)
+    added, removed = _differences(decisions, decisions_in(before, trace))
+    if not trace.complete:
+        # Around the cut, a decision may be on one side only.
+        added, removed = (
+            [each for each in side if each.t < trace.duration - TOLERANCE]
+            for side in (added, removed)
+        )
+    unknowns = [*after.unknowns, *_missed_deadlines(script, settings)]
+    audible = [each.t for each in (*added, *removed) if each.kind in _AUDIBLE]
+    if settings and audible:
+        why = "the caller would have heard something else, but goes on as they did in the recording"
+        unknowns.append(Unknown(min(audible), why))
+    return Replay(
+        events=tuple(after.events),
+        decisions=tuple(decisions),
+        added=tuple(added),
+        removed=tuple(removed),
+        same_history=_history(before, trace) == _history(after.records, trace),
+        unknowns=tuple(sorted(unknowns, key=lambda each: each.t)),
+    )
+
+
+def _differences(new: list[Decision], old: list[Decision]) -> tuple[list[Decision], list[Decision]]:
+    waiting: dict[tuple[str, str, str], list[Decision]] = {}
+    for each in old:
+        waiting.setdefault((each.kind, each.reason, each.subject), []).append(each)
+    added = []
+    for each in new:
+        alike = waiting.get((each.kind, each.reason, each.subject), [])
+        if twin := next((other for other in alike if abs(other.t - each.t) <= TOLERANCE), None):
+            alike.remove(twin)
+        else:
+            added.append(each)
+    removed = [each for alike in waiting.values() for each in alike]
+    return added, sorted(removed, key=lambda each: each.t)
+
+
+def _history(records: list[Record], trace: Trace) -> list[tuple[str, str]]:
+    if trace.complete:
+        items = records[-1]["history"]
+    else:
+        until = trace.duration - TOLERANCE
+        items = [each for each in records if each["type"] == "item" and each["t"] < until]
+    if not trace.private:
+        return [(item["kind"], item["text"]) for item in items]
+    return [
+        (kind, "" if kind in ("output", "error") else comparable(item["text"], private=True))
+        for item in items
+        for kind in [item["kind"]]
+    ]
+
+
+def _missed_deadlines(script: Script, settings: Mapping[str, Any]) -> Iterator[Unknown]:
+    """A replay repeats the LLM's and the TTS's answers and faults, whatever the deadlines."""
+    for key in (each for each in _PROVIDER_DEADLINES if each in settings):
+        for speech in script.speeches.values():
+            faults = speech.of_type("fault")
+            if faults or _longest_wait(speech.output, key) > settings[key]:
+                why = f"{key} might have changed this speech's retries, which are replayed as they were"
+                yield Unknown(speech.t, why)
+                break
+
+
+def _longest_wait(output: list[Record], key: str) -> float:
+    marks = {record.get("name", record["type"]): record["t"] for record in reversed(output)}
+    if key == "timeouts.llm_first_token":
+        times = [marks.get(name) for name in ("llm_request", "first_token")]
+    elif key == "timeouts.tts_first_audio":
+        times = [marks.get("synthesis_began", marks.get("tts_text")), marks.get("first_audio")]
+    else:
+        times = [each["t"] for each in output if each["type"] in ("speech_text", "tts_audio")]
+    known = [time for time in times if time is not None]
+    return max((b - a for a, b in zip(known, known[1:], strict=False)), default=0.0)

@@ -1,0 +1,287 @@
+"""Stands in for the application: its agents, their hooks and tools, and its requests."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+import trio
+from attrs import frozen
+
+from ..actors.attempts import deadline_suspended
+from ..actors.errors import ToolError, TrioAgentError
+from ..actors.mailbox import Outbox
+from ..actors.messages import commands as c
+from ..actors.messages.agents import AgentSpec, Stages, ToolResult, ToolSpec, TurnReview
+from ..actors.messages.audio import AudioFrame, InputEnabled
+from ..actors.messages.caller import CommitTurn, EndOfInput, TypedText
+from ..actors.messages.chat import ChatItem, ChatMessage, FunctionCall, ToolSchema
+from ..actors.messages.events import ErrorOccurred
+from ..actors.messages.options import Overrides, check_options
+from ..actors.messages.turns import ClearTurn
+from ..actors.ports import Provider
+from ..actors.text.words import split_words
+from . import _replay_hearing as hearing
+from ._format import Record
+from ._note_application import task_name
+from ._script import Job, nearest
+from ._stage import Stage
+
+_BEYOND_THE_END = 0.1
+_NUDGE = 2e-12
+_SILENCE = AudioFrame(np.zeros(16000, np.int16), 16000)
+
+
+class _Unused(Provider):
+    """Fills the place of an LLM, a TTS or a speech-to-speech model."""
+
+    async def truncate(self, item_id: str, heard: float) -> None:
+        await trio.lowlevel.checkpoint()
+
+
+class _Providers:
+    """Gives the same object for the same claims, so that a handoff restarts nothing."""
+
+    def __init__(self, stage: Stage) -> None:
+        trace = stage.script.trace
+        self._made: dict[str, Provider] = {}
+        self._plain: dict[str, Provider] = {
+            "vad": hearing.RecordedVAD(stage),
+            "stt": hearing.RecordedSTT(stage),
+            "turn_model": hearing.RecordedTurnModel(stage),
+            "overlap": hearing.RecordedOverlap(stage),
+            "llm": _Unused(),
+            "tts": _Unused(),
+        }
+        is_needed = any(spec["own_splitter"] for spec in stage.script.specs.values())
+        self._split = hearing.recorded_splitter(trace) if is_needed else split_words
+
+    def stages(self, spec: Record) -> Stages:
+        claims: dict[str, Record] = {
+            "stt": {"timed": spec["timed"], "detects_turns": spec["detects_turns"]},
+            "overlap": {
+                "uses_words": spec["overlap_uses_words"],
+                "deadline": spec["overlap_deadline"] or 1.0,
+            },
+        }
+        chains: dict[str, Any] = {
+            name: (self._provider(name, recommended_options=advice, **claims.get(name, {})),)
+            for name, advice in spec["stages"].items()
+            if name in self._plain and isinstance(advice, dict)
+        }
+        chains["realtime"] = self._plain["llm"] if spec["realtime"] else None
+        split = self._split if spec["own_splitter"] else split_words
+        return Stages(**chains, language=spec["language"], split_words=split)
+
+    def _provider(self, name: str, **claims: Any) -> Provider:
+        if (key := f"{name} {claims}") not in self._made:
+            self._made[key] = copy.copy(self._plain[name])
+            vars(self._made[key]).update(claims)
+        return self._made[key]
+
+
+class RecordedApplication:
+    def __init__(
+        self, stage: Stage, supervisor: Outbox[c.SupervisorInput], settings: Overrides
+    ) -> None:
+        self.stage, self._supervisor, self._settings = stage, supervisor, settings
+        self._providers, self._nudges = _Providers(stage), count(1)
+        self._agents: dict[int, _Agent] = {}
+        self.unused_jobs = list(stage.script.jobs.values())
+        ends = stage.script.trace.of_type("speech_done", "task_over")
+        self._ended_at = {
+            each["handle"] if "handle" in each else task_name(each["agent"]): each["t"]
+            for each in ends
+        }
+
+    def agent(self, number: int) -> "_Agent":
+        return self._agents.setdefault(number, _Agent(number, self))
+
+    def options(self, recorded: Mapping[str, Any]) -> Overrides:
+        """What is set for the replay wins over everything that the call set."""
+        return {**check_options(recorded), **self._settings}
+
+    def spec(self, number: int) -> AgentSpec:
+        record = self.stage.script.specs[number]
+        tools = tuple(
+            ToolSpec(
+                ToolSchema(t["name"], "", {}), t["timeout"], t["cancellable"], t["ignore_on_enter"]
+            )
+            for t in record["tools"]
+        )
+        return AgentSpec(
+            name=record["name"],
+            behaviour=self.agent(record["agent"]),
+            stages=self._providers.stages(record),
+            tools=tools,
+            options=self.options(record["options"]),
+            has_turn_hook=record["turn_hook"],
+            hold_audio=_SILENCE if record["hold_audio"] else None,
+        )
+
+    def start(self, nursery: trio.Nursery) -> None:
+        """Make the requests that came from outside any hook or tool."""
+        by_cause: dict[str | None, list[Record]] = defaultdict(list)
+        for record in self.stage.script.requests:
+            by_cause[record["after"]].append(record)
+        for records in by_cause.values():
+            nursery.start_soon(self.follow, records, 0.0)
+
+    async def follow(self, records: list[Record], shift: float) -> float:
+        """Make each request in its turn. Returns how far the times have moved."""
+        for index, record in enumerate(records):
+            try:
+                shift = await self._wait_for(record, shift)
+            except trio.Cancelled:
+                # The real code did these as it unwound.
+                for late in records[index:]:
+                    if late["type"] == "end_task" or late.get("only_if_unheard"):
+                        self._post(late)
+                raise
+            self._post(record)
+        return shift
+
+    async def _wait_for(self, record: Record, shift: float) -> float:
+        stage, cause = self.stage, record["after"]
+        if cause in self._ended_at:
+            with deadline_suspended() if cause.startswith("task_") else nullcontext():
+                shift = stage.shift(self._ended_at[cause], await stage.wait_for_end(cause))
+        # A request may be a reaction to an event of the same instant, so it comes a shade later.
+        nudge = _NUDGE * (next(self._nudges) % 40) if record["job"] is None else 0.0
+        await stage.sleep_until(record["t"] + shift + nudge)
+        return shift
+
+    def _post(self, record: Record) -> None:
+        if (request := self._about_speech(record) or self._about_the_call(record)) is not None:
+            self._supervisor.post(request)
+
+    def _about_speech(self, r: Record) -> c.SupervisorInput | None:
+        match r["type"]:
+            case "say":
+                text, exposed = r["text"] or "", not r["protected"]
+                return c.Speak(r["handle"], text, None, None, exposed, r["stored"], r["origin"])
+            case "reply":
+                asked = r["user_input"], r["instructions"]
+                return c.Speak(r["handle"], None, *asked, not r["protected"], True, r["origin"])
+            case "interrupt":
+                return c.Interrupt(r["force"], r["handle"], r["only_if_unheard"])
+            case "typed_text":
+                return TypedText(r["text"])
+            case "commit_turn":
+                return CommitTurn(r["timeout"])
+            case "clear_turn":
+                return ClearTurn()
+            case "input_enabled":
+                return InputEnabled(r["enabled"])
+        return None
+
+    def _about_the_call(self, r: Record) -> c.SupervisorInput | None:
+        match r["type"]:
+            case "update_options":
+                return c.UpdateOptions(self.options(r["options"]))
+            case "update_agent":
+                return c.UpdateSpec(self.spec(r["spec"]))
+            case "hand_off":
+                return c.HandOff(self.agent(r["agent"]), r["call_id"])
+            case "begin_task":
+                return c.BeginTask(self.spec(r["spec"]))
+            case "end_task":
+                return c.EndTask(self.agent(r["agent"]))
+            case "end_of_input":
+                return EndOfInput(r["linger"])
+            case "close":
+                return c.Close(r["reason"], r["drain"])
+            case "error":
+                return ErrorOccurred(r["source"], r["message"], r["recoverable"])
+        return None
+
+
+@frozen(eq=False)
+class _Agent:
+    number: int
+    _application: RecordedApplication
+
+    def _take(self, fits: Callable[[Record], bool]) -> Job | None:
+        unused = self._application.unused_jobs
+        job = nearest((j for j in unused if fits(j.start)), self._application.stage.call.now())
+        if job is not None:
+            unused.remove(job)
+        return job
+
+    def _take_hook(self, hook: str, text: str = "") -> Job | None:
+        return self._take(
+            lambda start: (
+                (start.get("hook"), start["agent"]) == (hook, self.number)
+                and self._application.stage.same_words(start["text"] or "", text)
+            )
+        )
+
+    async def _run(self, job: Job | None) -> Record | None:
+        """Returns the record of its end, if it had one of its own."""
+        if job is None:
+            return None
+        stage, end = self._application.stage, job.end
+        was_stopped = end is None or end.get("outcome") in ("cancelled", "timed_out")
+        steps = job.requests if end is None or was_stopped else [*job.requests, end]
+        in_open_task = sum(
+            (step["type"] == "begin_task") - (step["after"] or "").startswith("task_")
+            for step in steps
+        )
+        shift = await self._application.follow(steps, stage.shift(job.t))
+        if not was_stopped:
+            return end
+        stopped_at = stage.script.trace.duration if end is None else end["t"]
+        with deadline_suspended() if in_open_task > 0 else nullcontext():
+            await stage.sleep_until(stopped_at + shift + stage.slack + _BEYOND_THE_END)
+        return None
+
+    async def prepare(self) -> AgentSpec:
+        for job in self._application.stage.script.jobs.values():
+            if job.start.get("successor") == self.number and job in self._application.unused_jobs:
+                if job.end is not None and job.end["spec"] is not None:
+                    return self._application.spec(job.end["spec"])
+                self._application.unused_jobs.remove(job)
+                await self._run(job)
+                break
+        raise TrioAgentError("this agent did not start in the recording")
+
+    async def on_enter(self) -> None:
+        await self._run(self._take_hook("enter"))
+
+    async def on_exit(self) -> None:
+        await self._run(self._take_hook("exit"))
+
+    async def on_turn(self, context: tuple[ChatItem, ...], message: ChatMessage) -> TurnReview:
+        if (end := await self._run(self._take_hook("turn", message.text))) is None:
+            self._application.stage.cannot_tell(
+                f"the turn hook never answered “{message.text}”, so it changes nothing"
+            )
+            return TurnReview(message.text)
+        added = (ChatMessage("system", "context"),) if end["changed_context"] else ()
+        text = message.text if end["text"] is None else end["text"]
+        return TurnReview(text, end["reply"] is not False, added)
+
+    def bind_tool(self, call: FunctionCall) -> Callable[[], Awaitable[ToolResult]]:
+        def is_alike(start: Record) -> bool:
+            return (start.get("name"), start.get("arguments")) == (call.name, call.arguments)
+
+        job = self._take(lambda start: is_alike(start) and start["call_id"] == call.call_id)
+        job = job or self._take(is_alike)
+        if job is not None and job.end is not None and not job.began:
+            raise ToolError(job.end["output"] or "")
+        return partial(self._run_tool, call.name, job)
+
+    async def _run_tool(self, name: str, job: Job | None) -> ToolResult:
+        if (end := await self._run(job)) is None:
+            self._application.stage.cannot_tell(
+                f"the recording has no result of {name} for this call"
+            )
+            return ToolResult("Its outcome is not in the recording.", cancelled=True)
+        if end["outcome"] == "failed":
+            raise ToolError(end["output"] or "")
+        successor = None if end["handoff"] is None else self._application.agent(end["handoff"])
+        return ToolResult(end["output"], successor, cancelled=end["outcome"] == "aborted")

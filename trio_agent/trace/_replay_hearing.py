@@ -1,0 +1,208 @@
+"""Stand-ins for the listening providers and the transport."""
+
+import bisect
+import math
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Any, cast
+
+import trio
+from trio.abc import ReceiveChannel, SendChannel
+
+from ..actors.errors import ProviderError
+from ..actors.messages import audio as a
+from ..actors.messages.caller import CallerInput, Keypress
+from ..actors.messages.transcripts import (
+    OverlapAnswer,
+    OverlapQuestion,
+    Transcript,
+    TurnAnswer,
+    TurnQuestion,
+    Word,
+)
+from ..actors.ports import STT, VAD, OverlapDetector, Transport, TurnModel
+from ..actors.text.words import WordSplitter, bare
+from ._format import Record
+from ._reader import Trace
+from ._stage import Stage
+
+SOUNDS = ("sound_started", "sound_paused", "sound_continued", "sound_ended")
+_CLOSE = 0.06
+_ONE_QUESTION = 0.25
+_LONG_LEAD = 1.0
+
+
+async def _play(
+    stage: Stage, due: deque[Record], build: Callable[[Record], Any], out: SendChannel[Any]
+) -> None:
+    while due:
+        await stage.sleep_until(due[0]["t"])
+        await out.send(build(due[0]))
+        due.popleft()
+    await trio.sleep_forever()
+
+
+def _sound(record: Record) -> a.VADEvent:
+    if record["type"] == "sound_started":
+        return a.SpeechStarted(record["start"])
+    if record["type"] == "sound_paused":
+        return a.SpeechPaused(record["end"])
+    if record["type"] == "sound_continued":
+        return a.SpeechContinued(record["start"])
+    return a.SpeechEnded(record["start"], record["end"])
+
+
+def _transcript(record: Record) -> Transcript:
+    same = ("start", "end", "confidence", "language", "more", "end_of_turn", "eager", "item_id")
+    words = tuple(Word(*word) for word in record["words"])
+    return Transcript(record["text"], record["final"], words=words, **{k: record[k] for k in same})
+
+
+class RecordedVAD(VAD):
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._due = stage, deque(stage.script.trace.of_type(*SOUNDS))
+
+    async def detect(self, audio: ReceiveChannel[Any], events: SendChannel[a.VADEvent]) -> None:
+        await _play(self._stage, self._due, _sound, events)
+
+
+class RecordedSTT(STT):
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._due = stage, deque(stage.script.trace.of_type("transcript"))
+
+    async def transcribe(
+        self, audio: ReceiveChannel[Any], transcripts: SendChannel[Transcript], language: str | None
+    ) -> None:
+        await _play(self._stage, self._due, _transcript, transcripts)
+
+
+class RecordedTurnModel(TurnModel):
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._answers = stage, stage.script.trace.of_type("turn_answer")
+
+    async def predict(self, question: TurnQuestion) -> TurnAnswer:
+        stage, now = self._stage, self._stage.call.now()
+        about_it = (each for each in self._answers if abs(each["end"] - question.end) <= _CLOSE)
+        record = min(about_it, key=lambda each: abs(each["asked"] - now), default=None)
+        if record is None:
+            await trio.lowlevel.checkpoint()
+            if now < stage.script.trace.duration - 1:
+                stage.cannot_tell("the turn model was not asked here, so it counts as failed")
+        else:
+            await stage.sleep_until(record["t"] + stage.shift(record["asked"]))
+        if record is None or record["probability"] is None:
+            # The engine takes this as a fault, without a warning in the log.
+            return cast(TurnAnswer, None)
+        return TurnAnswer(record["probability"], record["patience"])
+
+
+class RecordedOverlap(OverlapDetector):
+    def __init__(self, stage: Stage) -> None:
+        self._stage, trace = stage, stage.script.trace
+        self._answers: dict[float, deque[Record]] = defaultdict(deque)
+        self._unknown: set[float] = set()
+        self._decided = {each["start"]: each["t"] for each in trace.of_type("overlap_decided")}
+        for record in trace.of_type("overlap_answer"):
+            self._answers[record["start"]].append(record)
+        self._backchannels = {w for r in trace.of_type("transcript") for w in r["backchannels"]}
+
+    def is_backchannel(self, word: str, language: str | None) -> bool:
+        return bare(word) in self._backchannels
+
+    async def judge(self, question: OverlapQuestion) -> OverlapAnswer:
+        stage = self._stage
+        if (record := self._next_answer(question)) is None:
+            return await self._without_record(question)
+        if record["answer"] == "late":
+            await trio.sleep_forever()
+        in_time = question.now + self.deadline - 1e-6
+        await stage.sleep_until(min(record["t"] + stage.shift(record["asked"]), in_time))
+        if record["answer"] == "failed":
+            raise ProviderError("it failed in the recording", retryable=False)
+        verdict = {"interruption": True, "backchannel": False}.get(record["answer"])
+        return OverlapAnswer(verdict, record["probability"])
+
+    def _next_answer(self, question: OverlapQuestion) -> Record | None:
+        """A replay may ask once more or less, so answers that settled nothing can be skipped."""
+        answers = self._answers[question.start]
+        while answers and answers[0]["answer"] in ("backchannel", "none"):
+            if answers[0]["last"]:
+                return answers[0] if question.ended else None
+            if not question.ended and answers[0]["asked"] >= question.now - _CLOSE:
+                break
+            answers.popleft()
+        return answers.popleft() if answers else None
+
+    async def _without_record(self, question: OverlapQuestion) -> OverlapAnswer:
+        start, decided = question.start, self._decided.get(question.start, -math.inf)
+        # In the recording, the overlap was settled while such a question was still open.
+        await self._stage.sleep_until(min(decided, question.now + self.deadline / 2))
+        is_news = not self._answers[start] and question.now > decided + _ONE_QUESTION
+        if is_news and start not in self._unknown:
+            self._unknown.add(start)
+            self._stage.cannot_tell("the overlap detector was not asked here: it gives no verdict")
+        return OverlapAnswer(None)
+
+
+def recorded_splitter(trace: Trace) -> WordSplitter:
+    """Finds the words that the agent's own splitter found."""
+    known = {word for record in trace.of_type("transcript") for word in record["split"] or ()}
+    known |= {word[0].strip() for each in trace.of_type("tts_words") for word in each["words"]}
+    longest_first = sorted(filter(None, known), key=len, reverse=True)
+    return re.compile("|".join([*map(re.escape, longest_first), r"\w+"])).findall
+
+
+class RecordedTransport(Transport):
+    """Takes back just what the real one did. It is sent audio further ahead, which is quicker."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage, trace = stage, stage.script.trace
+        header = trace.header
+        self.sample_rate, self.hears_itself = header["sample_rate"], header["hears_itself"]
+        self.lead = max(header["lead"], _LONG_LEAD)
+        self._keys, self._latencies = deque(trace.of_type("key")), trace.of_type("latency")
+        self._retractions = trace.of_type("retracted")
+        self._next = 0
+        self._sent = self._horizon = 0.0
+
+    async def receive(self) -> CallerInput:
+        if not self._keys:
+            await trio.sleep_forever()
+        await self._stage.sleep_until(self._keys[0]["t"])
+        return Keypress(self._keys.popleft()["digit"])
+
+    def play(self, frame: a.AudioFrame) -> None:
+        self._sent, self._horizon = self._sent + frame.duration, frame.end
+
+    def retract(self, *, seamless: bool) -> float:
+        now = self._stage.call.now()
+        record, unheard = self._recorded(now, seamless), self._horizon - now
+        seconds = max(0.0, unheard - (record["left"] if record else self._usually_left(seamless)))
+        if record and abs(self._sent - record["kept"] - seconds) <= max(self._stage.slack, _CLOSE):
+            seconds = self._sent - record["kept"]
+        self._sent, self._horizon = 0.0, self._horizon - seconds
+        return seconds
+
+    def _recorded(self, now: float, seamless: bool) -> Record | None:
+        for index in range(self._next, len(self._retractions)):
+            record = self._retractions[index]
+            if record["t"] > now + max(self._stage.slack, 0.001):
+                break
+            if record["seamless"] == seamless and record["t"] >= now - _CLOSE:
+                self._next = index + 1
+                return record
+        return None
+
+    def _usually_left(self, seamless: bool) -> float:
+        header = self._stage.script.trace.header
+        seen = sorted(each["left"] for each in self._retractions if each["seamless"] == seamless)
+        if seen:
+            return float(seen[len(seen) // 2])
+        return 0.0 if header["retracts"] else float(header["lead"])
+
+    @property
+    def latency(self) -> float:
+        soon = self._stage.call.now() + 1e-6
+        index = bisect.bisect(self._latencies, soon, key=lambda record: record["t"])
+        return float(self._latencies[index - 1]["seconds"]) if index else 0.0

@@ -1,0 +1,177 @@
+"""Stands in for each speech's LLM and TTS."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import trio
+from attrs import define, field
+
+from ..actors.mailbox import Outbox
+from ..actors.messages import speech as s
+from ..actors.messages.audio import AudioFrame
+from ..actors.messages.chat import FunctionCall
+from ..actors.messages.commands import SupervisorInput
+from ..actors.messages.events import LLMRequested
+from ..actors.messages.transcripts import Word
+from ..actors.tts import Track
+from ._format import Record
+from ._note_decisions import prompt_of
+from ._privacy import Veil
+from ._script import Speech, nearest, samples_of, segments, words_of
+from ._stage import Stage
+
+_SAME_EXCHANGE = 30.0
+_SAME_REQUEST = 0.001
+_BEYOND_THE_CUT = 0.1
+_FROM_THE_LLM = ("llm_request", "speech_text", "llm_finished", "tool_calls", "reply_named")
+
+
+def _is_from_llm(record: Record) -> bool:
+    if record["type"] == "fault":
+        return bool(record["stage"] != "tts")
+    return record["type"] in _FROM_THE_LLM or record.get("name") == "first_token"
+
+
+class RecordedSpeeches:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self.ran_out: set[str] = set()
+        """Speeches that played on beyond their recorded audio."""
+        self._by_prompt: dict[tuple[str, str], list[Speech]] = defaultdict(list)
+        for speech in stage.script.speeches.values():
+            self._by_prompt[self._key(speech.start["kind"], speech.start["prompt"])].append(speech)
+
+    def _key(self, kind: str, prompt: str) -> tuple[str, str]:
+        hidden = kind == "follow_up" and self._stage.script.trace.private
+        return kind, "" if hidden else self._stage.key(prompt)
+
+    def _find(self, job: s.StartSpeech, kind: str, prompt: str) -> Speech | None:
+        now, slack = self._stage.call.now(), max(self._stage.slack, _SAME_REQUEST)
+        same = self._stage.script.speeches.get(job.speech_id)
+        if kind == "say":
+            return same
+        alike = self._by_prompt[self._key(kind, prompt)]
+        if same is not None and same in alike and abs(same.t - now) <= slack:
+            return same
+        near = [each for each in alike if abs(each.t - now) <= _SAME_EXCHANGE]
+        # Early replies that were discarded have the same prompt, but no audio.
+        return nearest([each for each in near if each.go is not None] or near or alike, now)
+
+    async def speak(
+        self,
+        reports: Outbox[SupervisorInput],
+        to_playout: Outbox[s.Wake],
+        rate: int,
+        job: s.StartSpeech,
+        go: trio.MemoryReceiveChannel[s.StartSynthesis],
+        items: trio.MemorySendChannel[s.TrackItem],
+    ) -> None:
+        stage, track = self._stage, Track(items, to_playout, rate)
+        kind, prompt = prompt_of(job, Veil())
+        if (speech := self._find(job, kind, prompt)) is None:
+            await go.receive()
+            what = f"reply to “{prompt}”" if prompt else "such speech"
+            stage.cannot_tell(f"the recording has no {what}, so the agent says nothing")
+        else:
+            rerun = _Rerun(stage, speech, job, reports, track, stage.shift(speech.t))
+            if not await rerun.run(go):
+                self.ran_out.add(job.speech_id)
+                seconds = samples_of(speech.output) / rate
+                stage.cannot_tell(
+                    f"only {seconds:.1f} s of this speech had been generated when the recorded "
+                    "call stopped it, so it ends there"
+                )
+        items.close()
+        track.ring()
+
+
+@define
+class _Rerun:
+    _stage: Stage
+    _speech: Speech
+    _job: s.StartSpeech
+    _reports: Outbox[SupervisorInput]
+    _track: Track
+    _shift: float
+    _given: dict[int, trio.Event] = field(factory=lambda: defaultdict(trio.Event))
+
+    async def run(self, go: trio.MemoryReceiveChannel[s.StartSynthesis]) -> bool:
+        """False if the recording stops before the speech was complete."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._write)
+            await go.receive()
+            shift = await self._synthesise(self._stage.call.now())
+        if self._speech.of_type("speech_generated"):
+            return True
+        cut, trace = self._speech.cut, self._stage.script.trace
+        stopped = cut["t"] if cut else trace.duration
+        await self._stage.sleep_until(stopped + shift + self._stage.slack + _BEYOND_THE_CUT)
+        return False
+
+    async def _write(self) -> None:
+        for index, record in enumerate(self._speech.output):
+            if _is_from_llm(record):
+                await self._stage.sleep_until(record["t"] + self._shift)
+                self._report(record)
+                self._given[index].set()
+
+    async def _synthesise(self, allowed: float) -> float:
+        """Each item comes as long after the go-ahead and the text before it as it did then."""
+        stage, speech = self._stage, self._speech
+        go = speech.t if speech.go is None else speech.go
+        allowed, text_at, shift = go + stage.shift(go, allowed), speech.t, 0.0
+        words = {id(segment[0]): words_of(segment) for segment in segments(speech)}
+        for index, record in enumerate(speech.output):
+            if _is_from_llm(record):
+                text_at = record["t"]
+                if not self._given[index].is_set():
+                    await self._given[index].wait()
+                continue
+            shift = max(allowed, text_at + self._shift) - max(go, text_at)
+            await stage.sleep_until(record["t"] + shift)
+            self._report(record)
+            await self._send([*(Word(*w) for w in words.get(id(record), ())), *self._items(record)])
+        return shift
+
+    async def _send(self, items: list[s.TrackItem]) -> None:
+        for item in items:
+            try:
+                self._track.items.send_nowait(item)
+            except trio.WouldBlock:
+                self._track.ring()
+                await self._track.items.send(item)
+        if items:
+            self._track.ring()
+
+    def _items(self, record: Record) -> Iterator[s.TrackItem]:
+        if record["type"] == "tts_text":
+            yield s.SegmentText(record["text"], record["silent"])
+        elif record["type"] == "tts_audio":
+            yield AudioFrame(np.broadcast_to(np.int16(0), record["samples"]), self._track.rate)
+        elif record["type"] == "segment_end":
+            yield s.SegmentEnd()
+
+    def _report(self, record: Record) -> None:
+        post, speech = self._reports.post, self._job.speech_id
+        match record["type"]:
+            case "llm_request":
+                post(LLMRequested(tuple(record["tools"]), self._job.preemptive, speech))
+            case "milestone":
+                post(s.Milestone(speech, record["name"]))
+            case "tool_calls":
+                calls = (
+                    FunctionCall(each["name"], each["arguments"], each["call_id"])
+                    for each in record["calls"]
+                )
+                post(s.ReplyGenerated(speech, tuple(calls)))
+            case "reply_named":
+                post(s.ReplyNamed(speech, record["item_id"]))
+            case "fault":
+                post(
+                    s.StageFailed(record["stage"], record["message"], record["final"], None, speech)
+                )
+            case "llm_finished" if not record["cancelled"]:
+                post(s.StageWorked("llm", None))
+            case "segment_end" if samples_of(self._speech.output):
+                post(s.StageWorked("tts", None))

@@ -1,0 +1,135 @@
+"""A trace's records, gathered by the request that each one answers."""
+
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
+
+from attrs import define, field
+
+from ..actors.errors import ConfigError
+from ._format import JOBS, REQUESTS, SPEAKING, Record
+from ._reader import Trace
+
+
+@define(eq=False)
+class Speech:
+    start: Record
+    go: float | None = None
+    """When its TTS was allowed to begin."""
+    cut: Record | None = None
+    output: list[Record] = field(factory=list)
+    """What its LLM and TTS gave, before any cut."""
+    playback: list[Record] = field(factory=list)
+    heard: str | None = None
+
+    @property
+    def id(self) -> str:
+        return str(self.start["speech"])
+
+    @property
+    def t(self) -> float:
+        return float(self.start["t"])
+
+    def of_type(self, *types: str) -> list[Record]:
+        return [record for record in self.output if record["type"] in types]
+
+
+@define(eq=False)
+class Job:
+    """One run of a hook or a tool."""
+
+    start: Record
+    began: bool = False
+    """A tool's arguments were accepted."""
+    requests: list[Record] = field(factory=list)
+    end: Record | None = None
+
+    @property
+    def t(self) -> float:
+        return float(self.start["t"])
+
+
+@define
+class Script:
+    trace: Trace
+    specs: dict[int, Record] = field(factory=dict)
+    speeches: dict[str, Speech] = field(factory=dict)
+    jobs: dict[int, Job] = field(factory=dict)
+    requests: list[Record] = field(factory=list)
+    """Those made outside any hook or tool."""
+
+
+def gather(trace: Trace) -> Script:
+    script = Script(trace)
+    for record in trace.records:
+        kind = record["type"]
+        if kind == "agent":
+            script.specs[record["spec"]] = record
+        elif kind == "speech_started":
+            script.speeches[record["speech"]] = Speech(record)
+        elif kind in ("hook_started", "tool_called"):
+            script.jobs[record["job"]] = Job(record)
+        elif kind in JOBS or kind in REQUESTS:
+            _add_to_job(script, record)
+        elif speech := script.speeches.get(str(record.get("speech"))):
+            _add_to_speech(speech, record)
+    return script
+
+
+def _add_to_job(script: Script, record: Record) -> None:
+    job = script.jobs.get(record["job"])
+    if record.get("spec") is not None and record["spec"] not in script.specs:
+        raise ConfigError(f"{script.trace.path} is damaged: an agent's record is missing")
+    if record["type"] in REQUESTS:
+        (job.requests if job else script.requests).append(record)
+    elif job and record["type"] == "tool_started":
+        job.began = True
+    elif job:
+        job.end = record
+
+
+def _add_to_speech(speech: Speech, record: Record) -> None:
+    match record["type"]:
+        case "synthesis_started":
+            speech.go = record["t"]
+        case "cut":
+            speech.cut = record
+        case "playback":
+            speech.playback.append(record)
+        case "speech_played":
+            speech.heard = record["heard"]
+        case kind if (kind in SPEAKING or kind == "fault") and speech.cut is None:
+            speech.output.append(record)
+
+
+def segments(speech: Speech) -> list[list[Record]]:
+    """What the TTS gave, a segment at a time."""
+    found: list[list[Record]] = [[]]
+    for record in speech.of_type("tts_text", "tts_audio", "tts_words", "segment_end"):
+        found[-1].append(record)
+        if record["type"] == "segment_end":
+            found.append([])
+    return [segment for segment in found if segment]
+
+
+def words_of(segment: list[Record]) -> list[tuple[str, float, float]]:
+    return [word for record in segment if record["type"] == "tts_words" for word in record["words"]]
+
+
+def text_of(records: list[Record], kind: str = "tts_text") -> str:
+    return "".join(record["text"] for record in records if record["type"] == kind)
+
+
+def samples_of(records: list[Record]) -> int:
+    return sum(record["samples"] for record in records if record["type"] == "tts_audio")
+
+
+class _Timed(Protocol):
+    @property
+    def t(self) -> float: ...
+
+
+T = TypeVar("T", bound=_Timed)
+
+
+def nearest(candidates: Iterable[T], time: float) -> T | None:
+    return min(candidates, key=lambda each: abs(each.t - time), default=None)
