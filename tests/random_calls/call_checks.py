@@ -145,7 +145,7 @@ def sounds(call):
 
 
 def no_speech_starts_over_the_user(call):
-    if "manual" in values_of(call, "turn_detection", "vad") or call.script["vad_crashes"]:
+    if is_manual(call) or call.script["vad_crashes"]:
         return
     until = min([closing_from(call), *action_times(call, "deaf", "clear")])
     until = min(
@@ -181,15 +181,60 @@ def every_turn_is_answered_superseded_or_explained(call):
         return
     # Each turn but the last is superseded, so the last must be answered.
     at = next(event.t for event in changes if event.item.id == turns[-1].id)
-    if at == call.events[-1].t and "manual" in values_of(call, "turn_detection", ""):
+    if at == call.events[-1].t and is_manual(call):
         return
     if any(getattr(e.item, "new_agent", "") == "Question" for e in changes):
         return
     if any(time >= at - INSTANT for time in action_times(call, "interrupt", "force")):
         return
     dropped_later = any(event.t >= at for event in of_type(call, "user_turn_dropped"))
-    asked = [r for _, r in call.requests if any(item.id == turns[-1].id for item in r.items)]
+    asked = [r for r, _ in call.requests if any(item.id == turns[-1].id for item in r.items)]
     assert asked or dropped_later, f"no request saw {turns[-1]}"
+
+
+def an_undisturbed_reply_is_heard(call):
+    asked = of_type(call, "llm_request")
+    if (
+        not asked
+        or call.close_asked_at is not None
+        or call.script["hook"]
+        or of_type(call, "error")
+    ):
+        return
+    request, text = call.requests[-1]
+    committed = {message.id for message in messages(call, "user")}
+    if asked[-1].preemptive and (request.items[-1].id not in committed or is_manual(call)):
+        return
+    disturbances = [action["at"] + 2 for action in call.script["action"]]
+    disturbances += [
+        each["end"] + each["stt_delay"] for each in call.script["user"] if each["text"]
+    ]
+    cuts_on_noise = False in values_of(call, "interruption.resume_false_interruption", True)
+    if max(disturbances, default=0) <= asked[-1].t + INSTANT and not cuts_on_noise:
+        heard = " ".join(message.text for message in messages(call, "assistant"))
+        assert " ".join("".join(text).split()) in heard, f"{text} was never heard"
+
+
+def is_manual(call):
+    return "manual" in values_of(call, "turn_detection", "vad")
+
+
+def a_turn_starts_after_the_last_resume(call):
+    """Unless its first words were spoken before it."""
+    spoken_at = {
+        each["text"].split()[0]: each["start"] for each in call.script["user"] if each["text"]
+    }
+    resumes = [event.t for event in of_type(call, "agent_false_interruption")]
+    if action_times(call, "deaf", "clear") or "endpointing.stuck_timeout" in str(call.script):
+        return
+    for message in (each for each in messages(call, "user") if each.metrics):
+        first_word = spoken_at.get(message.text.split()[0])
+        is_announced = any(
+            each["start"] == first_word and each["vad"] for each in call.script["user"]
+        )
+        if is_announced and not call.script["vad_crashes"]:
+            resumed = max((time for time in resumes if time < first_word - INSTANT), default=0)
+            assert message.metrics["started_speaking_at"] >= resumed - 0.05 - INSTANT, message
 
 
 def every_handle_resolves(call):
@@ -224,11 +269,9 @@ def results_reach_the_model(call):
     handed_off = sum(item.type == "agent_handoff" for item in history) > 1
     if handed_off or call.close_asked_at is not None or call.events[-1].reason == "error":
         return
-    if action_times(call, "interrupt", "force") or "manual" in values_of(
-        call, "turn_detection", ""
-    ):
+    if action_times(call, "interrupt", "force") or is_manual(call):
         return
-    seen = {item.id for _, request in call.requests for item in request.items}
+    seen = {item.id for request, _ in call.requests for item in request.items}
     unseen = [i for i in history if getattr(i, "output", None) == "found" and i.id not in seen]
     assert not unseen or 4 in values_of(call, "max_history_items", 200), f"never seen: {unseen}"
 
@@ -271,6 +314,8 @@ CHECKS = [
     no_speech_starts_over_the_user,
     every_pause_ends,
     every_turn_is_answered_superseded_or_explained,
+    an_undisturbed_reply_is_heard,
+    a_turn_starts_after_the_last_resume,
     every_handle_resolves,
     every_call_has_one_output_and_runs_once,
     results_reach_the_model,

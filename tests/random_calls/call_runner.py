@@ -22,6 +22,7 @@ from trio_agent import (
     function_tool,
     open_session,
 )
+from trio_agent.actors.channels import CallbackChannel
 from trio_agent.providers import scripted
 
 LONGEST_CALL = 400.0
@@ -82,6 +83,10 @@ async def broken(call, session):
     raise DrawnError
 
 
+async def slow(call, session):
+    await trio.sleep(8)
+
+
 async def given(value):
     return value
 
@@ -100,7 +105,7 @@ TOOLS = [
     tool("look_up", lambda *_: given("found")),
     tool("quiet", lambda *_: given(None)),
     tool("broken", broken),
-    tool("slow", lambda *_: trio.sleep(8), cancellable=True, filler="wait"),
+    tool("slow", slow, cancellable=True, filler="wait"),
     tool("hand_off", lambda call, _: given(make_agent(call, greeting=None))),
     tool("ask", lambda call, _: Question(call)),
     tool("speak", speak),
@@ -138,8 +143,12 @@ def make_graph(call):
 
     class WatchedLLM(scripted.ScriptedLLM):
         async def generate(self, request, chunks):
-            call.requests.append((call.ear.call.now(), request))
-            await super().generate(request, chunks)
+            async def watch(chunk):
+                text.append(chunk if isinstance(chunk, str) else "")
+                await chunks.send(chunk)
+
+            call.requests.append((request, text := []))
+            await super().generate(request, CallbackChannel(watch))
 
     options = {"turn_detection": "vad", "error_message": "sorry", **script["options"]}
     return Graph(

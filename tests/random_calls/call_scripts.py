@@ -2,7 +2,10 @@
 
 import itertools
 
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
+
+UNHURRIED = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
 
 def seconds(*choices):
