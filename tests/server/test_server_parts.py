@@ -6,10 +6,14 @@ import random
 import numpy as np
 import pytest
 import soundfile
+import trio
+import trio.testing
 
+from trio_agent import CommitTurn, open_runtime
 from trio_agent.server import _mulaw
 from trio_agent.server._admission import MAX_WAIT
-from trio_agent.server._inbound import InboundAudio
+from trio_agent.server._batching import BatchedStream
+from trio_agent.server._inbound import Inbound
 from trio_agent.server._load import PERIOD, LoadModel, Sample, Verdict
 from trio_agent.server._playback import MAX_LATENCY, Playback
 
@@ -56,49 +60,113 @@ def test_one_slow_report_does_not_raise_the_latency():
     assert playback.latency == pytest.approx(0.1)
 
 
-def inbound():
-    frames = []
-    audio = InboundAudio(8000, frames.append)
-    return audio, lambda: np.concatenate([each.samples for each in frames])
+class Stream:
+    """Drives an `Inbound` at 8 kHz, and checks that it never outruns the clock."""
+
+    def __init__(self):
+        self.items, self.now, self.inbound = [], 0.0, Inbound(8000, self._receive)
+        self._length = 0.0
+
+    def _receive(self, item):
+        self.items.append(item)
+        self._length += getattr(item, "duration", 0)
+        assert self._length <= self.now + 0.21
+
+    def wait(self, seconds, sending=None):
+        for _ in range(round(seconds / 0.04)):
+            self.now += 0.04
+            if sending is not None:
+                self.inbound.push(np.full(320, sending, "<i2").tobytes(), self.now)
+            self.inbound.poll(self.now)
+
+    @property
+    def samples(self):
+        return np.concatenate([each.samples for each in self.items if hasattr(each, "samples")])
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_samples_survive_any_split_into_messages(seed):
-    rng, (audio, delivered) = random.Random(seed), inbound()
-    samples = np.arange(-4000, 4000, dtype="<i2")
-    audio.start(0.0)
+def test_a_burst_is_paced_and_survives_any_split_into_messages(seed):
+    rng, stream = random.Random(seed), Stream()
+    samples = np.arange(-8000, 8000, dtype="<i2")
+    stream.inbound.start(0.0)
     data = samples.tobytes()
     while data:
         size = rng.choice([0, 1, 3, 321, 640, 1999])
-        audio.push(data[:size], 0.0)
+        stream.inbound.push(data[:size], 0.0)
         data = data[size:]
-    audio.flush(0.0)
-    assert delivered().tolist() == samples.tolist()
-
-
-def test_audio_from_before_the_session_is_kept_up_to_two_seconds():
-    audio, delivered = inbound()
-    samples = np.arange(24000, dtype="<i2")
-    audio.push(samples.tobytes(), 0.0)
-    audio.start(3.0)
-    assert delivered().tolist() == samples[8000:].tolist()
+    stream.inbound.push_control(CommitTurn(), 0.0)
+    stream.wait(2.0)
+    assert stream.samples.tolist() == samples.tolist()
+    assert stream.items[-1] == CommitTurn()
 
 
 def test_a_gap_is_filled_with_as_much_silence():
-    audio, delivered = inbound()
-    audio.start(0.0)
-    audio.push(np.ones(80, "<i2").tobytes(), 0.01)
-    assert audio.fill_gap(0.2) == pytest.approx(0.31)
-    audio.fill_gap(0.5)
-    assert delivered().tolist() == [1] * 80 + [0] * 3920
+    stream = Stream()
+    stream.inbound.start(0.0)
+    stream.wait(0.2, sending=1)
+    stream.wait(0.3)
+    assert len(stream.samples) == 1600
+    stream.wait(0.7)
+    assert len(stream.samples) / 8000 == pytest.approx(stream.now, abs=0.09)
+    assert np.count_nonzero(stream.samples) == 1600
+
+
+def test_half_a_frame_does_not_put_off_the_silence():
+    stream = Stream()
+    stream.inbound.start(0.0)
+    stream.inbound.push(np.ones(160, "<i2").tobytes(), 0.0)
+    stream.wait(0.36)
+    assert [each.samples.max() for each in stream.items] == [1, 0]
+
+
+@pytest.mark.parametrize("noise", [0, 1200])
+@pytest.mark.parametrize("cause", ["a stalled network", "a slow answer"])
+def test_audio_that_was_held_up_loses_no_speech_and_leaves_no_delay(cause, noise):
+    stream = Stream()
+    if cause == "a stalled network":
+        stream.inbound.start(0.0)
+        stream.wait(3.0)
+    stream.inbound.push(np.full(24000, 5000, "<i2").tobytes(), stream.now)
+    if cause == "a slow answer":
+        stream.inbound.start(0.0)
+    assert stream.inbound.ahead < 0.1
+    stream.wait(10.0, sending=noise)
+    assert np.count_nonzero(stream.samples == 5000) == 24000
+    assert stream.inbound.waiting <= 1
+
+
+def test_only_the_last_ten_seconds_before_the_answer_are_kept():
+    stream = Stream()
+    stream.inbound.push_control(CommitTurn(), 0.0)
+    stream.inbound.push(np.repeat(np.array([4000, 5000], "<i2"), 80000).tobytes(), 0.0)
+    stream.inbound.start(0.0)
+    stream.wait(10.0)
+    assert stream.items[0] == CommitTurn()
+    assert stream.samples.tolist() == [5000] * 80000
 
 
 def test_long_messages_are_not_taken_for_gaps():
-    audio, delivered = inbound()
-    audio.start(0.0)
-    audio.push(np.ones(8000, "<i2").tobytes(), 1.0)
-    audio.fill_gap(2.05)
-    assert delivered().all()
+    stream = Stream()
+    stream.inbound.start(0.0)
+    for _ in range(3):
+        stream.inbound.push(np.full(8000, 5000, "<i2").tobytes(), stream.now)
+        stream.wait(1.04)
+    assert stream.samples.all()
+
+
+@pytest.mark.parametrize(("busy", "reads"), [(False, 50), (True, 26)])
+async def test_a_busy_worker_reads_two_frames_at_a_time(autojump_clock, nursery, busy, reads):
+    async def send():
+        async with client:
+            for step in range(50):
+                await trio.sleep_until(0.005 + step * 0.02)
+                await client.send_all(bytes([step]))
+
+    client, server = trio.testing.memory_stream_pair()
+    nursery.start_soon(send)
+    async with open_runtime() as runtime:
+        chunks = [chunk async for chunk in BatchedStream(server, runtime.ticker, lambda: busy)]
+    assert (b"".join(chunks), len(chunks)) == (bytes(range(50)), reads)
 
 
 def burst(cost, offered, seconds=MAX_WAIT, idle_first=10.0):

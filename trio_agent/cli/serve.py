@@ -20,7 +20,11 @@ _LIMITS = {
     "idle_timeout": (float, "SECONDS", "end a call in which nothing has happened for this long"),
     "drain_timeout": (float, "SECONDS", "how long calls may go on after SIGTERM"),
     "max_message_size": (int, "BYTES", "the largest message from a client"),
-    "max_audio_rate": (float, "TIMES", "incoming audio, as a multiple of real time"),
+    "max_audio_ahead": (
+        float,
+        "SECONDS",
+        "limits audio rate: how far a client may outrun the clock",
+    ),
 }
 
 

@@ -8,6 +8,7 @@ import h11
 import trio
 
 from .. import _websocket
+from ._batching import BatchedStream
 from ._logs import logger
 from ._wire import Request, Response, parse_query
 from ._worker import Worker
@@ -15,6 +16,8 @@ from ._worker import Worker
 _MAX_HEAD = 16384
 _HTTP_TIMEOUT = 5.0
 _MAX_WAITING = 512
+_BATCH_FROM = 0.3
+"""Below this load, the few milliseconds matter more than the work."""
 
 
 class Connections:
@@ -49,8 +52,12 @@ class Connections:
         if request.headers.get("upgrade", "").lower() != "websocket":
             answer = self._worker.respond(request)
             return await _reply(stream, parser, answer, with_body=request.method != "HEAD")
-        async with _websocket.upgrade(stream, bytes(received), limits=self._limits) as handshake:
+        batched = BatchedStream(stream, self._worker.runtime.ticker, self._is_busy)
+        async with _websocket.upgrade(batched, bytes(received), limits=self._limits) as handshake:
             return await self._worker.take_call(request, handshake)
+
+    def _is_busy(self) -> bool:
+        return self._worker.admission.load.busy > _BATCH_FROM
 
     async def _read_head(
         self, stream: trio.SocketStream, parser: h11.Connection, keep: Callable[[bytes], None]

@@ -76,8 +76,7 @@ class WebSocketTransport(SocketTransport):
             # Each of these can cost a request to the LLM.
             if not self._turns.spend(1, self.line.heard_at):
                 raise BadMessage("too many control messages a second; this one was ignored")
-            self._audio.flush(self.line.heard_at)
-            self._put(item)
+            self._take(item)
 
     def play(self, frame: AudioFrame) -> None:
         self._playback.add(len(frame.samples), frame.start)

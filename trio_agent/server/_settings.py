@@ -46,8 +46,8 @@ class Limits:
     """How long a handler may take to open the session."""
     drain_timeout: float = field(default=600.0, validator=_at_least(0))
     max_message_size: int = field(default=1 << 18, validator=_at_least(1024))
-    max_audio_rate: float = field(default=1.5, validator=_at_least(1))
-    """Incoming audio as a multiple of real time, beyond a burst of ten seconds."""
+    max_audio_ahead: float = field(default=10.0, validator=_positive)
+    """The limit on audio rate: how far a client may get ahead of real time."""
     send_buffer: int = field(default=1 << 20, validator=_at_least(1024))
     """What may wait for a client that has stopped reading."""
 

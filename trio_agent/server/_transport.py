@@ -12,12 +12,11 @@ from ..actors.messages import events
 from ..actors.messages.caller import CallerInput, HangUp
 from ..actors.ports import Transport
 from ..actors.runtime import CallContext
-from ._inbound import InboundAudio
-from ._line import INTERNAL_ERROR, POLICY_VIOLATION, Allowance, BadMessage, Line
+from ._inbound import GAP, Inbound
+from ._line import INTERNAL_ERROR, POLICY_VIOLATION, BadMessage, Line
 from ._playback import Playback
 from ._settings import Limits
 
-_AUDIO_BURST = 10.0
 _INBOX_CAPACITY = 1024
 _SIGNS_OF_LIFE = (
     events.AgentStateChanged,
@@ -41,8 +40,7 @@ class SocketTransport(Transport):
         """Set once the session's providers are ready."""
         self._limits, self._observe = limits, observe
         self._sender, self._inbox = trio.open_memory_channel[CallerInput](_INBOX_CAPACITY)
-        self._audio = InboundAudio(sample_rate, self._put)
-        self._audio_allowance = Allowance(limits.max_audio_rate, _AUDIO_BURST)
+        self._inbound = Inbound(sample_rate, self._put)
         self._playback = Playback(sample_rate)
         self._active_at = line.opened_at
         self._close_reason = "closed"
@@ -84,7 +82,7 @@ class SocketTransport(Transport):
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         self.call, self._active_at = call, trio.current_time()
         self._begin(call)
-        self._audio.start(self._active_at)
+        self._inbound.start(self._active_at)
         self._watch(self._active_at)
         try:
             yield self
@@ -122,15 +120,22 @@ class SocketTransport(Transport):
             with suppress(trio.ClosedResourceError):
                 self._sender.send_nowait(item)
         except trio.WouldBlock:
-            self.line.end("input_overflow", POLICY_VIOLATION, "input came faster than it was used")
+            self._overflow()
 
     def _hear(self, pcm: bytes) -> None:
-        now = self.line.heard_at
-        if self._audio_allowance.spend(len(pcm) / 2 / self.sample_rate, now):
-            self._audio.push(pcm, now)
-        else:
+        self._inbound.push(pcm, self.line.heard_at)
+        if self._inbound.ahead > self._limits.max_audio_ahead:
             detail = f"audio came faster than real time at {self.sample_rate} Hz"
             self.line.end("audio_rate", POLICY_VIOLATION, detail)
+
+    def _take(self, item: CallerInput) -> None:
+        """Pass on a key, text or a command, after the audio that came before it."""
+        self._inbound.push_control(item, self.line.heard_at)
+        if self._inbound.waiting > _INBOX_CAPACITY:
+            self._overflow()
+
+    def _overflow(self) -> None:
+        self.line.end("input_overflow", POLICY_VIOLATION, "input came faster than it was used")
 
     def _watch(self, due: float) -> None:
         """Keep the call's time limits, and fill gaps in its audio, from the shared ticker."""
@@ -143,8 +148,8 @@ class SocketTransport(Transport):
         elif now - min(self._active_at, self.line.heard_at) >= limits.idle_timeout:
             self.line.end("idle", POLICY_VIOLATION, f"idle for {limits.idle_timeout:g} s")
         # If this process was the one that stalled, the audio is waiting in the socket.
-        wanted = now + 0.04 if now - due > 0.1 else self._audio.fill_gap(now)
-        due = min(max(wanted, now + 0.01), now + 1.0)
+        wanted = now + 0.04 if now - due > 0.1 else self._inbound.poll(now)
+        due = min(max(wanted, now + 0.01), now + GAP)
         self.call.runtime.ticker.call_at(due, lambda: self._watch(due))
 
 

@@ -60,7 +60,7 @@ class TwilioTransport(SocketTransport):
             case "mark":
                 self._take_mark(field_of(field_of(body, "mark", dict), "name", str))
             case "dtmf":
-                self._put(Keypress(keypad_digit(field_of(body, "dtmf", dict))))
+                self._take(Keypress(keypad_digit(field_of(body, "dtmf", dict))))
             case "start" if self._stream is None:
                 self._take_start(body)
             case "stop":

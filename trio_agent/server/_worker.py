@@ -38,7 +38,7 @@ class Worker:
     ) -> None:
         self.settings = settings
         self.admission = admission = Admission(settings.limits)
-        self._handler, self._graph, self._runtime = handler, graph, runtime
+        self._handler, self._graph, self.runtime = handler, graph, runtime
         self._pages = load_pages()
         self._lines: dict[Line, trio.CancelScope] = {}
         self._out_of_time = False
@@ -144,7 +144,7 @@ class Worker:
         sid = {"call_sid": params["call_sid"][:64]} if transport.kind == "twilio" else {}
         log("call started", logging.INFO, transport=transport.kind, **sid)
         record = self.settings.out / call_id if self.settings.out else None
-        call = Call(call_id, params, claims, transport, self._graph, self._runtime, record)
+        call = Call(call_id, params, claims, transport, self._graph, self.runtime, record)
         try:
             async with open_service_nursery() as nursery:
                 nursery.start_soon(self._expect_answer, transport)
