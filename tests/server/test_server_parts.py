@@ -117,6 +117,7 @@ def test_half_a_frame_does_not_put_off_the_silence():
     stream.inbound.push(np.ones(160, "<i2").tobytes(), 0.0)
     stream.wait(0.36)
     assert [each.samples.max() for each in stream.items] == [1, 0]
+    assert len(stream.samples) / 8000 == pytest.approx(0.32)
 
 
 @pytest.mark.parametrize("noise", [0, 1200])

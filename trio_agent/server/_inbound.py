@@ -67,12 +67,12 @@ class Inbound:
 
     def poll(self, now: float) -> float:
         """Deliver what is due, or silence if audio has stopped. Return when to call again."""
-        has_stopped = now >= max(self._covered, self._fed_at) + self._patience
-        if has_stopped:
+        stopped_at = max(self._covered, self._fed_at)
+        if not self._queue and now >= stopped_at + self._patience:
             self._cut_frames()
-        self._release(now)
-        if has_stopped and not self._queue and now > self._covered:
+            self._release(stopped_at)
             self._fill_gap(now)
+        self._release(now)
         return now + _FRAME if self._queue else max(self._covered, self._fed_at) + self._patience
 
     def _fill_gap(self, now: float) -> None:
