@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.protocol import State
 
 RATE = 16000
 FRAME = 0.02
@@ -95,7 +96,7 @@ class Caller:
             await socket.send('{"type": "hang_up"}')
         elif manner == "vanish":
             socket.transport.abort()
-        elif manner == "garbage":
+        elif manner == "garbage" and socket.state is State.OPEN:
             socket.transport.write(b"\xff" * 16)
 
     async def _listen(self, socket) -> None:
