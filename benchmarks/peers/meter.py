@@ -150,7 +150,7 @@ class Call:
         return "cut" if answer.until <= next_turn + DEADLINE else "not_cut"
 
     def delays(self) -> Iterator[tuple[float | None, float]]:
-        """To each answer's first audio: from the VAD's decision, and from the caller's last word."""
+        """To each answer's first audio: from the VAD's decision, and from the last word."""
         for each in self._answers:
             if each.first is not None:
                 decided = None if each.decided is None else each.first - each.decided

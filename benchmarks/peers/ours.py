@@ -167,12 +167,13 @@ async def _read_json(stream: trio.abc.ReceiveStream):
 def parser() -> argparse.ArgumentParser:
     parser = w.trial_parser(__doc__)
     parser.add_argument("--websockets", action="store_true", help="through the server, on loopback")
+    parser.add_argument("--callers-core", type=int, help="pin their load generator to this core")
     return parser
 
 
 if __name__ == "__main__":
     arguments = parser().parse_args()
     if arguments.voice == w.VOICE and not w.VOICE.exists():
-        subprocess.run([sys.executable, Path(__file__).with_name("voice.py")], check=True)
+        subprocess.run([sys.executable, Path(__file__).with_name("prepare.py")], check=True)
     pin(arguments.core)
     trio.run(over_websockets if arguments.websockets else in_process, arguments)

@@ -6,11 +6,16 @@ A caller follows a fixed timetable, counted in 20 ms frames, so no framework can
 import argparse
 import itertools
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+OFFLINE = {"ORT_DISABLE_TELEMETRY": "1"}
+# Each side imports this before its framework, so a side that is run by hand is quiet too.
+os.environ.update(OFFLINE)
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools" / "bench"
@@ -53,10 +58,29 @@ def answer_chunks() -> Iterator[bytes]:
         yield _ANSWER[start : start + _ANSWER_CHUNK]
 
 
-def is_loud(pcm: bytes | memoryview) -> bool:
-    """The peers' energy VAD. It is the same sum as in `EnergyVAD`."""
-    samples = np.frombuffer(pcm, "<i2").astype(np.float32)
-    return float(samples.dot(samples)) > (LOUD * 32768) ** 2 * len(samples)
+class EnergyGate:
+    """The peers' energy VAD: the same sum as in `EnergyVAD`, on the same 40 ms windows."""
+
+    WINDOW = 0.04
+
+    def __init__(self) -> None:
+        self.speaking = False
+        self.voiced = self.quiet = 0.0
+        """How long the latest run of loud windows, or of quiet ones, has lasted."""
+        self._pcm = b""
+
+    def push(self, pcm: bytes | memoryview) -> bool:
+        """True if a window was complete, and has been judged."""
+        self._pcm += pcm
+        if len(self._pcm) < 2 * self.WINDOW * RATE_IN:
+            return False
+        samples, self._pcm = np.frombuffer(self._pcm, "<i2").astype(np.float32), b""
+        if float(samples.dot(samples)) > (LOUD * 32768) ** 2 * len(samples):
+            self.voiced, self.quiet = self.voiced + self.WINDOW, 0.0
+        else:
+            self.voiced, self.quiet = 0.0, self.quiet + self.WINDOW
+        self.speaking = self.quiet < SILENCE if self.speaking else self.voiced >= MIN_SPEECH
+        return True
 
 
 @dataclass(frozen=True)
@@ -102,7 +126,7 @@ class Sounds:
         return source[start : start + 2 * FRAME_SAMPLES]
 
 
-def _positive(kind: type):
+def positive(kind: type):
     def number(text: str):
         if not 0 < (value := kind(text)) < math.inf:
             raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
@@ -114,9 +138,9 @@ def _positive(kind: type):
 def trial_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
-    add("--calls", type=_positive(int), default=1)
+    add("--calls", type=positive(int), default=1)
     add("--vad", choices=["energy", "silero"], default="energy")
-    add("--seconds", type=_positive(float), default=8.0, help="measured, after the warm-up")
+    add("--seconds", type=positive(float), default=8.0, help="measured, after the warm-up")
     add("--noise", action="store_true", help="hiss between utterances, not digital silence")
     add("--voice", type=Path, default=VOICE, help="2 s of raw 16 kHz speech")
     add("--core", type=int, help="pin the process to this core")

@@ -1,4 +1,4 @@
-"""Synthesises the caller's utterance, so that Silero hears real speech and no audio is kept."""
+"""What trials need on disk: our Silero model, and speech for the caller, made with Piper."""
 
 from pathlib import Path
 
@@ -22,6 +22,18 @@ async def _speak() -> AudioFrame:
     return AudioFrame(np.concatenate([each.samples for each in frames]), frames[0].sample_rate)
 
 
+async def _fetch_silero() -> None:
+    from trio_agent.providers.local import SileroVAD
+
+    async with open_runtime() as runtime:
+        await SileroVAD().prepare(runtime)
+
+
+def ensure_silero() -> None:
+    """Trials run offline, so our model must be in its store before them."""
+    trio.run(_fetch_silero)
+
+
 def ensure_voice(path: Path = w.VOICE) -> None:
     """Trim the sentence and stretch it to exactly 2 s, so that it is loud at both ends."""
     if path.exists():
@@ -37,3 +49,4 @@ def ensure_voice(path: Path = w.VOICE) -> None:
 
 if __name__ == "__main__":
     ensure_voice()
+    ensure_silero()
