@@ -66,6 +66,24 @@ def drain(receiver: trio.MemoryReceiveChannel[T], limit: int = 1 << 30) -> list[
     return items
 
 
+async def receive_eagerly(receiver: trio.MemoryReceiveChannel[T]) -> T:
+    """Switch tasks only if there is nothing yet: on a reply's path, each switch delays audio."""
+    try:
+        return receiver.receive_nowait()
+    except trio.WouldBlock:
+        pass
+    return await receiver.receive()
+
+
+async def send_eagerly(sender: trio.MemorySendChannel[T], item: T) -> None:
+    """Switch tasks only if the channel is full."""
+    try:
+        return sender.send_nowait(item)
+    except trio.WouldBlock:
+        pass
+    await sender.send(item)
+
+
 async def receive_until(inbox: trio.MemoryReceiveChannel[T], deadline: float) -> list[T]:
     """The next item, or nothing once the deadline has passed."""
     if deadline == math.inf:

@@ -1,5 +1,6 @@
 """The LLM actor: one speech's text, as sentences."""
 
+import math
 from collections.abc import AsyncIterable
 from functools import partial
 
@@ -7,7 +8,7 @@ import trio
 from attrs import define, field
 
 from .attempts import Watchdog, as_fault, try_chain
-from .channels import CallbackChannel, filtered, for_each, receive_until
+from .channels import CallbackChannel, filtered, for_each, receive_until, send_eagerly
 from .errors import ProviderError
 from .mailbox import Outbox
 from .messages.audio import AudioFrame, Flush
@@ -47,7 +48,7 @@ async def _produce(
 ) -> None:
     source, timeouts = job.source, job.timeouts
     if isinstance(source, str):
-        await out.send(source)
+        await send_eagerly(out, source)
     elif not isinstance(source, LLMRequest):
         try:
             await _read_script(source, out, timeouts.stream_idle)
@@ -137,13 +138,14 @@ async def _split(
     out: trio.MemorySendChannel[ReplyPart],
 ) -> None:
     splitter, more = job.stages.sentence_splitter(), True
+    to_tts = CallbackChannel[ReplyPart](partial(send_eagerly, out))
     while more:
-        async with filtered(job.stages.filters.get("reply_text", ()), out) as sentences:
+        async with filtered(job.stages.filters.get("reply_text", ()), to_tts) as sentences:
             more = await _split_segment(splitter, tokens, sentences)
             for sentence in splitter.finish():
                 await sentences.send(sentence)
         if more:
-            await out.send(Flush())
+            await to_tts.send(Flush())
 
 
 async def _split_segment(
@@ -153,13 +155,22 @@ async def _split_segment(
 ) -> bool:
     """Returns whether another segment follows."""
     while True:
-        wait = SENTENCE_WAIT if splitter.looks_finished else float("inf")
         try:
-            received = await receive_until(tokens, trio.current_time() + wait)
+            token = await _next_token(tokens, splitter)
         except trio.EndOfChannel:
             return False
-        if received and isinstance(received[0], Flush):
+        if isinstance(token, Flush):
             return True
-        text = "".join(part for part in received if isinstance(part, str))
-        for sentence in splitter.push(text) if received else splitter.release():
+        for sentence in splitter.push(token) if isinstance(token, str) else splitter.release():
             await out.send(sentence)
+
+
+async def _next_token(
+    tokens: trio.MemoryReceiveChannel[ReplyPart], splitter: SentenceSplitter
+) -> ReplyPart | None:
+    """None if a sentence that looks finished has waited long enough."""
+    try:
+        return tokens.receive_nowait()
+    except trio.WouldBlock:
+        wait = SENTENCE_WAIT if splitter.looks_finished else math.inf
+    return next(iter(await receive_until(tokens, trio.current_time() + wait)), None)

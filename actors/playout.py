@@ -1,6 +1,7 @@
 """Playout: sends audio just ahead of real time, and alone knows what the listener has heard."""
 
 import math
+from functools import partial
 
 import numpy as np
 import trio
@@ -305,10 +306,7 @@ async def playout(
 ) -> None:
     player = _Player(_Line(transport, tape), reports)
     booked, exact = math.inf, math.inf
-
-    def wake() -> None:
-        if not to_self.backlog:
-            to_self.post(s.Wake())
+    wake = partial(to_self.post, s.Wake())
 
     while True:
         messages = await receive_until(inbox, call.deadline(exact))

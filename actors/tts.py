@@ -7,7 +7,7 @@ import trio
 from attrs import define, field, frozen
 
 from .attempts import Watchdog, try_chain
-from .channels import CallbackChannel, filtered
+from .channels import CallbackChannel, filtered, receive_eagerly, send_eagerly
 from .errors import ProviderError
 from .mailbox import Outbox
 from .messages.audio import AudioFrame, Flush, Samples
@@ -41,8 +41,14 @@ class Track:
     rate: int
 
     async def send(self, item: TrackItem, watchdog: Watchdog | None = None) -> None:
-        await (watchdog.hand_over(self.items, item) if watchdog else self.items.send(item))
-        self.ring()
+        try:
+            self.items.send_nowait(item)
+        except trio.WouldBlock:
+            self.ring()
+            await (watchdog.hand_over if watchdog else send_eagerly)(self.items, item)
+        # Word times, and text that will be spoken, can wait for the audio that they describe.
+        if not isinstance(item, Word) and (not isinstance(item, SegmentText) or item.silent):
+            self.ring()
 
     def ring(self) -> None:
         # Playout reads the channel after whatever wakes it, so one message waiting is enough.
@@ -73,7 +79,10 @@ class _Script:
                 self._unsent.popleft()
             if index < len(self.sentences) or self.ended:
                 return index < len(self.sentences)
-            part = await anext(self._parts, None)
+            try:
+                part = await receive_eagerly(self._parts)
+            except trio.EndOfChannel:
+                part = None
             self.ended, self.is_last = not isinstance(part, str), part is None
             if isinstance(part, str):
                 self._unsent.append(part)

@@ -23,7 +23,7 @@ from . import (
     turn_model,
     vad,
 )
-from .channels import LossySender, open_lossy_channel
+from .channels import LossySender, open_lossy_channel, receive_eagerly
 from .errors import describe
 from .mailbox import Inbox, Journal, Outbox, open_mailbox
 from .messages.agents import AgentSpec
@@ -200,7 +200,7 @@ async def _speech(
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(write)
-        await go.receive()
+        await receive_eagerly(go)
         await guarded("tts", tts.tts, to_speak, track)
         items.close()
         if produced:

@@ -169,7 +169,8 @@ class Session:
 
     async def transfer(self, destination: str) -> None:
         """Once what is queued has been said, hand the caller on and close as `transferred`."""
-        await self.say("")
+        if (await self.say("")).reason == "closed":
+            return
         await self.transport.transfer(destination)
         self.close(reason="transferred", drain=False)
 

@@ -15,7 +15,7 @@ from attrs import define, field
 from ._desk import Desk
 from ._resources import Resources, open_resources
 from ._session import Session
-from ._watchers import start_watchers
+from ._watchers import load_watchers, start_watchers
 from .actors.channels import bare_errors, open_service_nursery
 from .actors.errors import describe
 from .actors.mailbox import Outbox, open_mailbox
@@ -148,6 +148,7 @@ async def _run(
         check_parts(spec.stages, {**plan.graph.options, **spec.options})
         desk.options = resolve_options(spec, plan.graph.options, transport_defaults(plan.transport))
         await _prefill(spec, desk.options.max_history_items, desk.options.timeouts.llm_first_token)
+        await load_watchers(plan.record)
         await stack.enter_async_context(plan.transport.open(call))
         actors = await stack.enter_async_context(open_service_nursery())
         call.begin()

@@ -26,6 +26,10 @@ from .steps import Steps
 from .timers import Timers
 
 _REMEMBERED_CHARACTERS = 400
+_ROUTINE = frozenset(
+    {t.Tick, s.Milestone, s.StageWorked, e.LLMRequested, e.MetricsCollected, e.AgentTranscript}
+)
+"""These are most of the messages, and no decision depends on them, so they need no tick."""
 
 
 @define
@@ -39,6 +43,7 @@ class Shared:
     said: str = ""
     said_in: str = ""
     holding: AudioFrame | None = None
+    news: bool = True
 
 
 @define
@@ -71,7 +76,11 @@ class Conversation:
 
     def handle(self, message: c.SupervisorInput, now: float) -> list[c.Command]:
         self.timers.now = now
+        self._shared.news |= type(message) not in _ROUTINE
         if isinstance(message, t.Tick):
+            if not self._shared.news and not self.timers.due(self.timers.next):
+                return []
+            self._shared.news = False
             self.timers.restart()
             self._tick()
         elif isinstance(message, e.Event):
@@ -101,6 +110,7 @@ class Conversation:
             case e.AgentTranscript(speech_id, text):
                 before = shared.said if speech_id == shared.said_in else ""
                 shared.said, shared.said_in = (before + text)[-_REMEMBERED_CHARACTERS:], speech_id
+                shared.news |= self._floor.user.turn_id is not None
             case e.MetricsCollected(metrics):
                 self._usage = add_usage(self._usage, metrics)
             case e.PlaybackStarted() if speech := self._find(event.speech_id):
@@ -389,15 +399,17 @@ class Conversation:
         busy = tools_run or self._intake.busy or bool(floor.queue) or closing is not None
         self._presence.tick(busy=busy, timeout=floor.options.user_away_timeout)
         view = floor.view(shared.said)
-        news = (
+        current = (
             view
             if floor.user.turn_id is not None
             else evolve(view, agent_said=shared.view.agent_said)
         )
-        if news != shared.view:
+        if current != shared.view:
             shared.view = view
             self._out.append(view)
-        hold = self._cast.top.spec.hold_audio if tools_run and state == "thinking" else None
+        talking = floor.user.speaking or (floor.head is not None and floor.head.heard)
+        gone = closing is not None and closing.hung_up
+        hold = self._cast.top.spec.hold_audio if tools_run and not (talking or gone) else None
         if hold is not shared.holding:
             shared.holding = hold
             self._out.append(s.SetHoldAudio(hold))
