@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from attrs import evolve
 
 from ._event_hub import EventReader
 from .actors.channels import CallbackChannel, Filter, open_service_nursery
+from .actors.clock import is_simulated
 from .actors.errors import describe
 from .actors.messages.agents import AgentSpec
 from .actors.messages.events import Event
@@ -20,6 +22,16 @@ if TYPE_CHECKING:
     from .session import Session
 
 logger = logging.getLogger("trio_agent")
+
+
+async def load_watchers(folder: Path | None) -> None:
+    """Before the call begins, and off the loop, so that no call's audio waits for an import."""
+    wanted = {"_recording": folder is not None, "_spans": _application_wants_spans()}
+    for module in (f"{__package__}.trace.{name}" for name in wanted if wanted[name]):
+        if is_simulated():
+            import_module(module)
+        elif module not in sys.modules:
+            await trio.to_thread.run_sync(import_module, module)
 
 
 def start_watchers(

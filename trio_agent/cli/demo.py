@@ -31,7 +31,8 @@ def run(args: argparse.Namespace) -> int:
     check_writable(folder)
     seen = trio.run(_hold_call, graph, folder)
     print(f"\n{checklist(seen)}\n")
-    print("Listen to the call in call.wav: the caller is on the left, the agent on the right.")
+    print("Open report.html to hear the call, and to see why the agent did what it did.")
+    print("In call.wav the caller is on the left, and the agent on the right.")
     for path in sorted(folder.iterdir()):
         print(printable(f"  {path}"))
     if len(seen) < sum(len(step.outcomes) for step in STEPS):

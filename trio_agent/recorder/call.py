@@ -7,11 +7,11 @@ from typing import Any
 import trio
 
 from trio_agent.actors.channels import drain
-from trio_agent.actors.clock import real_time
 from trio_agent.actors.messages.audio import Heard, Played, TapeEntry
 from trio_agent.actors.messages.events import Closed, Event
 from trio_agent.actors.runtime import CallContext
 
+from .disk import off_the_loop
 from .files import JsonLinesFile
 from .track import Track
 from .wav import RATE, StereoWavFile
@@ -24,24 +24,23 @@ _LONGEST_BLOCK = 10 * RATE
 
 async def record_call(
     folder: Path,
-    tape: trio.MemoryReceiveChannel[TapeEntry],
+    tape: trio.MemoryReceiveChannel[TapeEntry] | None,
     events: trio.MemoryReceiveChannel[Event],
     call: CallContext,
     report: Callable[[str], None],
 ) -> None:
-    """Write `call.wav` and `events.jsonl` until both channels have ended.
+    """Write `call.wav` and `events.jsonl` until both channels have ended. With no tape, no audio.
 
     The channels are emptied twice a second, so they must hold that much. The first fault of the
     disk goes to `report`. Cancelling still writes what the channels hold, and closes the files.
     """
-    files = _CallFiles(folder)
+    files = _CallFiles(folder, has_audio=tape is not None)
     reported = False
 
     async def save(*, last: bool) -> None:
         nonlocal reported
-        batch = drain(tape), drain(events), call.now()
-        with trio.CancelScope(shield=True), real_time():
-            await trio.to_thread.run_sync(files.finish if last else files.write, *batch)
+        batch = drain(tape) if tape else [], drain(events), call.now()
+        await off_the_loop(files.finish if last else files.write, *batch)
         if files.fault and not reported:
             reported = True
             report(files.fault)
@@ -54,14 +53,15 @@ async def record_call(
         await save(last=True)
 
 
-def _has_no_sender(channel: trio.MemoryReceiveChannel[Any]) -> bool:
-    return not channel.statistics().open_send_channels
+def _has_no_sender(channel: trio.MemoryReceiveChannel[Any] | None) -> bool:
+    return channel is None or not channel.statistics().open_send_channels
 
 
 class _CallFiles:
     """The blocking half of the recorder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, has_audio: bool) -> None:
+        self._has_audio = has_audio
         self._audio = StereoWavFile(folder / "call.wav")
         self._events = JsonLinesFile(folder / "events.jsonl")
         self._caller = Track(RATE)
@@ -99,6 +99,8 @@ class _CallFiles:
                 self._agent.retract(entry.since)
 
     def _write_audio(self, until: float) -> None:
+        if not self._has_audio:
+            return
         if self._closed_at is not None:
             until = min(until, self._closed_at)
         goal = max(round(until * RATE), self._written)

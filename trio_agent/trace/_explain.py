@@ -69,6 +69,7 @@ class _Teller:
     _played: dict[str, str]
     _to_come: list[Record]
     _last_words: str = ""
+    _has_agent: bool = False
     _started: set[str] = field(factory=set)
     _early: set[str] = field(factory=set)
 
@@ -106,7 +107,8 @@ class _Teller:
                 return "drop", f"{self._quote(r['text'])} is dropped: {because(r['reason'])}"
             case "overlap_decided":
                 verdict = _VERDICTS.get(r["verdict"], r["verdict"])
-                return "overlap", f"The overlap is {verdict} (probability {r['probability']:.2f})"
+                score = f"the detector gave {r['probability']:.2f}"
+                return "overlap", f"The sound over the agent counts as {verdict} ({score})"
             case "closed":
                 return "close", f"The call closes ({r['reason']})"
         return None
@@ -130,8 +132,9 @@ class _Teller:
                 return self._about_playback(r)
             case "item" if r["kind"] == "call":
                 return "tool", f"The agent calls {r['text']}"
-            case "item" if r["kind"] == "agent" and r["t"] > 0.05:
-                return "handoff", f"{r['text']} takes over"
+            case "item" if r["kind"] == "agent":
+                is_first, self._has_agent = not self._has_agent, True
+                return None if is_first else ("handoff", f"{r['text']} takes over")
         return None
 
     def _about_playback(self, r: Record) -> tuple[str, str]:
@@ -149,4 +152,5 @@ class _Teller:
         if not r["interrupted"]:
             return "finish", f"The agent finishes, {length}"
         reached = f"at {self._quote(heard, ending=True)}" if heard else "before a whole word"
-        return "cut", f"The agent is cut off {length}, {reached}: {self._why(reason)}"
+        verb = "stops" if reason in ("tts_failed", "end_of_recording") else "is cut off"
+        return "cut", f"The agent {verb} {length}, {reached}: {self._why(reason)}"

@@ -9,8 +9,8 @@ import trio
 from attrs import define, field
 
 from ..actors.runtime import CallContext
+from ..recorder.disk import off_the_loop
 from ..recorder.files import JsonLinesFile
-from ._disk import off_the_loop
 from ._format import Record
 from ._privacy import Veil
 

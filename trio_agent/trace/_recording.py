@@ -21,7 +21,7 @@ from ..actors.ports import Transport
 from ..actors.runtime import Runtime
 from ..actors.wiring import Taps
 from ..recorder import record_call
-from ._disk import off_the_loop
+from ..recorder.disk import off_the_loop
 from ._log import Log, write_log
 from ._privacy import Veil
 from ._tracer import Tracer

@@ -1,6 +1,7 @@
 """Decides a recorded call again, and compares the outcome."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from attrs import frozen
@@ -140,4 +141,4 @@ def _longest_wait(output: list[Record], key: str) -> float:
     else:
         times = [each["t"] for each in output if each["type"] in ("speech_text", "tts_audio")]
     known = [time for time in times if time is not None]
-    return max((b - a for a, b in zip(known, known[1:], strict=False)), default=0.0)
+    return max((b - a for a, b in pairwise(known)), default=0.0)

@@ -1,11 +1,10 @@
 """Stands in for the application: its agents, their hooks and tools, and its requests."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,72 +15,23 @@ from ..actors.attempts import deadline_suspended
 from ..actors.errors import ToolError, TrioAgentError
 from ..actors.mailbox import Outbox
 from ..actors.messages import commands as c
-from ..actors.messages.agents import AgentSpec, Stages, ToolResult, ToolSpec, TurnReview
+from ..actors.messages.agents import AgentSpec, ToolResult, ToolSpec, TurnReview
 from ..actors.messages.audio import AudioFrame, InputEnabled
 from ..actors.messages.caller import CommitTurn, EndOfInput, TypedText
 from ..actors.messages.chat import ChatItem, ChatMessage, FunctionCall, ToolSchema
 from ..actors.messages.events import ErrorOccurred
 from ..actors.messages.options import Overrides, check_options
 from ..actors.messages.turns import ClearTurn
-from ..actors.ports import Provider
-from ..actors.text.words import split_words
-from . import _replay_hearing as hearing
-from ._format import Record
+from ._format import REQUESTS, Record
 from ._note_application import task_name
+from ._replay_providers import Providers
 from ._script import Job, nearest
 from ._stage import Stage
 
 _BEYOND_THE_END = 0.1
 _NUDGE = 2e-12
+_PATIENCE = 12
 _SILENCE = AudioFrame(np.zeros(16000, np.int16), 16000)
-
-
-class _Unused(Provider):
-    """Fills the place of an LLM, a TTS or a speech-to-speech model."""
-
-    async def truncate(self, item_id: str, heard: float) -> None:
-        await trio.lowlevel.checkpoint()
-
-
-class _Providers:
-    """Gives the same object for the same claims, so that a handoff restarts nothing."""
-
-    def __init__(self, stage: Stage) -> None:
-        trace = stage.script.trace
-        self._made: dict[str, Provider] = {}
-        self._plain: dict[str, Provider] = {
-            "vad": hearing.RecordedVAD(stage),
-            "stt": hearing.RecordedSTT(stage),
-            "turn_model": hearing.RecordedTurnModel(stage),
-            "overlap": hearing.RecordedOverlap(stage),
-            "llm": _Unused(),
-            "tts": _Unused(),
-        }
-        is_needed = any(spec["own_splitter"] for spec in stage.script.specs.values())
-        self._split = hearing.recorded_splitter(trace) if is_needed else split_words
-
-    def stages(self, spec: Record) -> Stages:
-        claims: dict[str, Record] = {
-            "stt": {"timed": spec["timed"], "detects_turns": spec["detects_turns"]},
-            "overlap": {
-                "uses_words": spec["overlap_uses_words"],
-                "deadline": spec["overlap_deadline"] or 1.0,
-            },
-        }
-        chains: dict[str, Any] = {
-            name: (self._provider(name, recommended_options=advice, **claims.get(name, {})),)
-            for name, advice in spec["stages"].items()
-            if name in self._plain and isinstance(advice, dict)
-        }
-        chains["realtime"] = self._plain["llm"] if spec["realtime"] else None
-        split = self._split if spec["own_splitter"] else split_words
-        return Stages(**chains, language=spec["language"], split_words=split)
-
-    def _provider(self, name: str, **claims: Any) -> Provider:
-        if (key := f"{name} {claims}") not in self._made:
-            self._made[key] = copy.copy(self._plain[name])
-            vars(self._made[key]).update(claims)
-        return self._made[key]
 
 
 class RecordedApplication:
@@ -89,9 +39,12 @@ class RecordedApplication:
         self, stage: Stage, supervisor: Outbox[c.SupervisorInput], settings: Overrides
     ) -> None:
         self.stage, self._supervisor, self._settings = stage, supervisor, settings
-        self._providers, self._nudges = _Providers(stage), count(1)
+        self._providers, self._nudges = Providers(stage), count(1)
         self._agents: dict[int, _Agent] = {}
         self.unused_jobs = list(stage.script.jobs.values())
+        made = stage.script.trace.of_type(*REQUESTS, "hook_finished", "tool_finished")
+        self._comes_after = {id(b): id(a) for a, b in pairwise(made) if a["t"] == b["t"]}
+        self._made: set[int] = set()
         ends = stage.script.trace.of_type("speech_done", "task_over")
         self._ended_at = {
             each["handle"] if "handle" in each else task_name(each["agent"]): each["t"]
@@ -153,6 +106,12 @@ class RecordedApplication:
         # A request may be a reaction to an event of the same instant, so it comes a shade later.
         nudge = _NUDGE * (next(self._nudges) % 40) if record["job"] is None else 0.0
         await stage.sleep_until(record["t"] + shift + nudge)
+        # Trio runs the tasks of one instant in no set order, so keep the recorded one.
+        for _ in range(_PATIENCE if id(record) in self._comes_after else 0):
+            if self._comes_after[id(record)] in self._made:
+                break
+            await trio.sleep(5 * _NUDGE)
+        self._made.add(id(record))
         return shift
 
     def _post(self, record: Record) -> None:

@@ -187,7 +187,7 @@ class RecordedTransport(Transport):
     def _recorded(self, now: float, seamless: bool) -> Record | None:
         for index in range(self._next, len(self._retractions)):
             record = self._retractions[index]
-            if record["t"] > now + max(self._stage.slack, 0.001):
+            if record["t"] > now + max(self._stage.slack, _CLOSE):
                 break
             if record["seamless"] == seamless and record["t"] >= now - _CLOSE:
                 self._next = index + 1

@@ -8,7 +8,6 @@ from attrs import define, evolve, field
 from .._settings import blame
 from ..actors.channels import open_service_nursery
 from ..actors.clock import SkippingClock
-from ..actors.errors import ConfigError
 from ..actors.mailbox import Handled, Inbox, Outbox, open_mailbox
 from ..actors.messages import commands as c
 from ..actors.messages.events import Closed, Event, PlaybackFinished
@@ -39,8 +38,7 @@ class Rerun:
 
 
 def rerun(script: Script, settings: Overrides, slack: float) -> Rerun:
-    if not script.specs:
-        raise ConfigError(f"{script.trace.path} ends before the call began")
+    script.require_a_start()
     return trio.run(_hold_call, script, settings, slack, clock=SkippingClock())
 
 

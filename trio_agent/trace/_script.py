@@ -57,6 +57,10 @@ class Script:
     requests: list[Record] = field(factory=list)
     """Those made outside any hook or tool."""
 
+    def require_a_start(self) -> None:
+        if not self.specs:
+            raise ConfigError(f"{self.trace.path} ends before the call began")
+
 
 def gather(trace: Trace) -> Script:
     script = Script(trace)

@@ -1,0 +1,260 @@
+"""Turns a recorded call into a scenario that expects what happened in it."""
+
+import os
+import re
+import statistics
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import trio
+
+from .._settings import blame
+from ..actors.clock import SkippingClock
+from ..actors.messages.agents import AgentSpec
+from ..actors.messages.options import Options, check_options, flatten
+from ..actors.policy.settings import resolve_options
+from ..actors.text.words import split_words
+from . import _export_agent as agent_side
+from ._export_agent import REACTION, delay_of
+from ._export_caller import as_exact_events, as_utterances, overlap_table, seconds
+from ._format import REQUESTS, Record
+from ._reader import Trace
+from ._replay_providers import Providers
+from ._report import write_beside
+from ._script import Script, gather
+
+_PATIENT = 300.0
+_SHORT_LIST = re.compile(r"\[\n((?: +(?:\".*\"|[\d.]+),\n)? +[\d.]+,\n +[\d.]+),\n +\]")
+_LINES = {
+    "user": "user",
+    "assistant": "assistant",
+    "interrupted": "assistant (interrupted)",
+    "call": "call",
+    "output": "output",
+    "error": "error",
+}
+
+
+def export_scenario(trace: Trace, path: str | os.PathLike[str]) -> list[str]:
+    """Write a scenario, and run it. Returns how it fails, which is nothing if it passes.
+
+    Its expectations come from the recorded call, never from a replay. It starts a Trio run of its
+    own, so from async code call it in a thread.
+    """
+    from ..testing import Scenario, simulate
+
+    script = gather(trace)
+    script.require_a_start()
+    tables = _tables(script)
+    for describe_caller in (as_utterances, as_exact_events):
+        caller = describe_caller(trace)
+        with blame(trace.path):
+            table = {**tables, **caller, "stt": {**tables["stt"], **caller["stt"]}}
+            scenario = Scenario.from_dict(_without_none(table))
+            differences = trio.run(simulate, scenario, clock=SkippingClock()).differences()
+        if not differences:
+            break
+    write_beside(trace, Path(path), _SHORT_LIST.sub(_on_one_line, scenario.to_toml()))
+    return differences
+
+
+def _on_one_line(found: re.Match[str]) -> str:
+    return f"[{' '.join(line.strip() for line in found[1].splitlines())}]"
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(inner) for key, inner in value.items() if inner is not None}
+    return list(map(_without_none, value)) if isinstance(value, list) else value
+
+
+def _tables(script: Script) -> Record:
+    trace, specs = script.trace, list(script.specs.values())
+    first: dict[int, Record] = {}
+    for spec in specs:
+        first.setdefault(spec["agent"], spec)
+    names = {number: f"{spec['name']}_{number}" for number, spec in first.items()}
+    handoffs = {each.get("handoff") for each in trace.of_type("tool_finished")}
+    handoffs |= {each["agent"] for each in trace.of_type("hand_off")}
+    names = {number: name for number, name in names.items() if number in handoffs}
+    session = _options(script, specs[0], {})
+    latencies = [each["seconds"] for each in trace.of_type("latency")]
+    left = [each["left"] for each in trace.of_type("retracted") if not each["seamless"]]
+    return {
+        "about": f"Exported from the call {trace.header['call_id']}.",
+        "until": seconds(trace.duration + (1.0 if trace.complete else 0.0)),
+        "options": {**_changes(session, _resolved(Options())), **_more_patience(script)},
+        "call": {
+            "latency": seconds(statistics.median(latencies or [0.0])),
+            **_line(trace.header, left),
+        },
+        "stt": {"aligned": specs[0]["timed"], "detects_turns": specs[0]["detects_turns"]},
+        "overlap": overlap_table(trace) if any("overlap" in s["stages"] for s in specs) else None,
+        "agent": _agent(script, specs[0], session),
+        "agents": {name: _agent(script, first[number], session) for number, name in names.items()},
+        "tool": agent_side.tools(script, names),
+        "reply": list(agent_side.replies(script)),
+        "speech": list(agent_side.voice(script)),
+        "action": list(_actions(script, names)),
+        "expect": _expectations(trace),
+    }
+
+
+def _line(header: Record, left: list[float]) -> Record:
+    retracts = statistics.median(left) < 0.02 if left else header["retracts"]
+    return {} if retracts else {"retracts": False, "lead": min(max(header["lead"], 0.02), 5.0)}
+
+
+def _resolved(options: Options) -> dict[str, Any]:
+    return flatten(attrs.asdict(options))
+
+
+def _options(script: Script, spec: Record, own: Mapping[str, Any]) -> dict[str, Any]:
+    """Those in force, since the scripted providers recommend none."""
+    header, stages = script.trace.header, Providers(None).stages(spec)
+    agent = AgentSpec("", None, stages, options=check_options(own))  # type: ignore[arg-type]
+    line = {"aec_warmup_duration": 3.0} if header["hears_itself"] else {}
+    values = _resolved(resolve_options(agent, check_options(header["options"]), line))
+    # No scripted provider is a speech-to-speech model.
+    detector = values["turn_detection"].replace("realtime", "vad")
+    return {**values, "turn_detection": detector, "recording.private": False}
+
+
+def _changes(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
+    """A turn model changes the default delays, so they are always given with one."""
+    delays = ("endpointing.min_delay", "endpointing.max_delay")
+    always = delays if values["turn_detection"] == "model" != base["turn_detection"] else ()
+    changed = {k: v for k, v in values.items() if v != base[k] or k in always}
+    return {key: False if value is None else value for key, value in changed.items()}
+
+
+def _more_patience(script: Script) -> dict[str, float]:
+    """Retries and dialogues are exported as waiting, which must not run into a deadline."""
+    trace = script.trace
+    keys = ["tool", "turn_hook"] if trace.of_type("begin_task") else []
+    if any(each["speech"] for each in trace.of_type("fault")):
+        keys += ["llm_first_token", "tts_first_audio"]
+    return {f"timeouts.{key}": _PATIENT for key in keys}
+
+
+def _agent(script: Script, spec: Record, session: Mapping[str, Any]) -> Record:
+    own = _options(script, spec, spec["options"])
+    offered = [s["tools"] for s in script.specs.values() if s["agent"] == spec["agent"]]
+    names = sorted({tool["name"] for tools in offered for tool in tools})
+    greeting = _greeting(script, spec["agent"])
+    every = {tool["name"] for each in script.specs.values() for tool in each["tools"]}
+    pinned = {key: False if own[key] is None else own[key] for key in spec["options"] if key in own}
+    return {
+        "options": {**pinned, **_changes(own, session)},
+        "greeting": greeting["text"] if greeting else None,
+        "language": spec["language"],
+        "tools": None if set(names) == every else names,
+        "turn_hook": _turn_hook(script, spec["agent"]) if spec["turn_hook"] else None,
+    }
+
+
+def _greeting(script: Script, agent: int) -> Record | None:
+    """The plain `say` with which its `on_enter` began."""
+    for job in script.jobs.values():
+        if (job.start.get("hook"), job.start["agent"]) == ("enter", agent) and job.requests:
+            first = job.requests[0]
+            is_plain = first["type"] == "say" and first["text"] and not first["protected"]
+            return first if is_plain and first["t"] - job.t < 0.02 else None
+    return None
+
+
+def _turn_hook(script: Script, agent: int) -> Record:
+    runs = [
+        (delay_of(job, job.end), job.end)
+        for job in script.jobs.values()
+        if job.end and (job.start.get("hook"), job.start["agent"]) == ("turn", agent)
+    ]
+    texts = {end["text"] for _, end in runs}
+    return {
+        "delay": seconds(statistics.median([delay for delay, _ in runs] or [0.0])),
+        "stop": bool(runs) and not any(end["reply"] for _, end in runs),
+        "text": texts.pop() if len(texts) == 1 else None,
+    }
+
+
+def _actions(script: Script, names: dict[int, str]) -> Iterator[Record]:
+    trace = script.trace
+    scripted = (script.specs[min(script.specs)]["agent"], *names)
+    greetings = {id(_greeting(script, agent)) for agent in scripted}
+    for record in (each for each in trace.of_type(*REQUESTS, "key") if id(each) not in greetings):
+        is_reaction = record.get("job") is not None or record.get("after") is not None
+        if action := _speech_action(record, script) or _call_action(record, names):
+            yield {"at": seconds(record["t"] + REACTION * is_reaction), **action}
+    if trace.complete and (reason := trace.records[-1]["reason"]) == "end_of_input":
+        yield {"at": seconds(trace.duration), "do": "close", "reason": reason}
+
+
+def _speech_action(r: Record, script: Script) -> Record | None:
+    match r["type"]:
+        case "say":
+            speech = script.speeches.get(r["handle"])
+            text = r["text"] or (agent_side.spoken_text(speech) if speech else "")
+            return (
+                {"do": "say", "text": text, "protected": r["protected"]} if text.strip() else None
+            )
+        case "reply":
+            asked = {"text": r["user_input"], "instructions": r["instructions"]}
+            return {"do": "generate_reply", **asked, "protected": r["protected"]}
+        case "interrupt":
+            speech = script.speeches.get(r["handle"])
+            cut_it = speech and speech.cut and speech.cut["reason"] == "application"
+            return {"do": "interrupt", "force": r["force"]} if cut_it or not r["handle"] else None
+        case "typed_text" if r["text"].strip():
+            return {"do": "text", "text": r["text"]}
+        case "key":
+            return {"do": "keys", "text": r["digit"].replace("x", "0")}
+    return None
+
+
+def _call_action(r: Record, names: dict[int, str]) -> Record | None:
+    match r["type"]:
+        case "commit_turn":
+            return {"do": "commit", "timeout": r["timeout"]}
+        case "clear_turn":
+            return {"do": "clear"}
+        case "input_enabled":
+            return {"do": "input_on" if r["enabled"] else "input_off"}
+        case "update_options" if r["options"]:
+            options = {
+                key: False if value is None else value for key, value in r["options"].items()
+            }
+            return {"do": "update_options", "options": options}
+        case "hand_off" if r["agent"] in names:
+            return {"do": "handoff", "agent": names[r["agent"]]}
+        case "close":
+            return {"do": "close" if r["drain"] else "hang_up", "reason": r["reason"]}
+    return None
+
+
+def _expectations(trace: Trace) -> Record:
+    events = [
+        {
+            "t": round(each["t"], 3),
+            "type": f"playback_{each['state']}",
+            **({"interrupted": each["interrupted"]} if each["state"] == "finished" else {}),
+        }
+        for each in trace.of_type("playback")
+    ]
+    if not trace.complete:
+        return {"events": events}
+    kinds = [f"playback_{state}" for state in ("started", "paused", "resumed", "finished")]
+    history = trace.records[-1]["history"]
+    return {
+        "history": [_line_for(item, trace) for item in history if item["kind"] in _LINES],
+        "events": events,
+        "counts": {kind: sum(each["type"] == kind for each in events) for kind in kinds},
+    }
+
+
+def _line_for(item: Record, trace: Trace) -> str:
+    text = item["text"].strip() or "(empty)"
+    if trace.private and item["kind"] != "call":
+        text = " ".join("*" * len(split_words(item["text"]))) or "*"
+    return f"{_LINES[item['kind']]}: {text}"
