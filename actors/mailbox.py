@@ -91,8 +91,11 @@ async def run_machine(
     batch: list[tuple[float, Any]] = []
     while True:
         if settle:
-            await trio.sleep(settle)
+            await trio.sleep(settle - _INSTANT / 2)
         batch += drain(inbox, _BATCH)
+        if settle:
+            # What comes at the very instant of handling then always joins the next batch.
+            await trio.sleep(_INSTANT / 2)
         now = call.now()
         for message in (*map(itemgetter(1), sorted(batch, key=itemgetter(0))), _TICK):
             decisions = machine.handle(message, now)

@@ -3,68 +3,25 @@
 import math
 from functools import partial
 
-import numpy as np
 import trio
 from attrs import define, field
 
 from .channels import LossySender, drain, receive_until
+from .line import SLACK, HoldAudio, Line
 from .mailbox import Inbox, Outbox
 from .messages import events as e
 from .messages import speech as s
-from .messages.audio import AudioFrame, Played, Retracted, Samples, TapeEntry
+from .messages.audio import AudioFrame, TapeEntry
 from .messages.commands import SupervisorInput
 from .messages.transcripts import Word
 from .policy.segment import Segment
 from .policy.volume import DUCK_FADE, FADE, Ramp
 from .ports import Transport
-from .resample import Resampler
 from .runtime import CallContext
 from .text.words import WordSplitter, join_text
 
 _READ_AHEAD = 30.0
 """Seconds of unsent audio that are taken from a speech's channel. The rest makes its TTS wait."""
-_REFILL_AT = 0.6
-"""The share of the lead that is left when more audio is sent."""
-_SLACK = 1e-6
-
-
-@define
-class _Line:
-    """The audio that is on its way to the listener."""
-
-    transport: Transport
-    _tape: LossySender[TapeEntry] | None
-    horizon: float = 0.0
-    """When all that was sent is due to have played."""
-
-    def room(self, now: float) -> int:
-        ahead = max(self.horizon - now, 0.0)
-        if ahead > self.transport.lead * _REFILL_AT + _SLACK:
-            return 0
-        return round((self.transport.lead - ahead) * self.transport.sample_rate)
-
-    @property
-    def refill_at(self) -> float:
-        return self.horizon - self.transport.lead * _REFILL_AT
-
-    @property
-    def heard_by(self) -> float:
-        return self.horizon + self.transport.latency
-
-    def send(self, samples: Samples, now: float) -> None:
-        if len(samples):
-            frame = AudioFrame(samples, self.transport.sample_rate, max(self.horizon, now))
-            self.horizon = frame.end
-            self.transport.play(frame)
-            if self._tape is not None:
-                self._tape.put(Played(frame))
-
-    def retract(self, *, seamless: bool) -> int:
-        count = round(self.transport.retract(seamless=seamless) * self.transport.sample_rate)
-        self.horizon -= count / self.transport.sample_rate
-        if count and self._tape is not None:
-            self._tape.put(Retracted(self.horizon))
-        return count
 
 
 @define
@@ -106,13 +63,13 @@ class _Track:
 
 
 class _Player:
-    def __init__(self, line: _Line, reports: Outbox[SupervisorInput]) -> None:
+    def __init__(self, line: Line, reports: Outbox[SupervisorInput]) -> None:
         self._line, self._reports = line, reports
         self._rate = line.transport.sample_rate
         self._tracks: dict[str, _Track] = {}
         self._current: _Track | None = None
         self._volume = 1.0
-        self._hold = _HoldAudio(line)
+        self._hold = HoldAudio(line)
 
     def handle(self, message: s.PlayoutInput, now: float) -> None:
         match message:
@@ -217,7 +174,7 @@ class _Player:
             self._send(track, now)
             if segment.started and not (segment.ended and segment.sent == segment.tape.length):
                 return self._next_wake(track, now), math.inf
-            if segment.started and now < self._line.heard_by - _SLACK:
+            if segment.started and now < self._line.heard_by - SLACK:
                 return self._next_wake(track, now), self._line.heard_by
             if not segment.ended:
                 break
@@ -259,43 +216,6 @@ class _Player:
             track.segment = Segment(self._rate, track.split_words)
 
 
-@define
-class _HoldAudio:
-    """A loop that plays while nothing else does."""
-
-    _line: _Line
-    _samples: Samples | None = None
-    _index: int = 0
-    _ramp: Ramp | None = None
-
-    def change(self, audio: AudioFrame | None, now: float) -> None:
-        self.stop(now)
-        self._samples = None
-        if audio is not None and len(audio.samples):
-            resampler = Resampler(self._line.transport.sample_rate)
-            self._samples = np.concatenate([resampler.push(audio), resampler.flush()])
-
-    def _send(self, samples: Samples, ramp: Ramp, count: int, now: float) -> None:
-        piece = samples.take(np.arange(self._index, self._index + count), mode="wrap")
-        self._line.send(ramp.apply(piece, self._index), now)
-        self._index += count
-
-    def stop(self, now: float) -> None:
-        if self._samples is not None and self._ramp is not None:
-            self._index -= self._line.retract(seamless=False)
-            fade = round(FADE * self._line.transport.sample_rate)
-            self._send(self._samples, self._ramp.towards(0.0, self._index, fade), fade, now)
-        self._ramp = None
-
-    def pump(self, now: float) -> float:
-        if self._samples is None:
-            return math.inf
-        if self._ramp is None:
-            self._ramp = Ramp(self._index, round(DUCK_FADE * self._line.transport.sample_rate), 0.0)
-        self._send(self._samples, self._ramp, self._line.room(now), now)
-        return self._line.refill_at
-
-
 async def playout(
     inbox: Inbox,
     to_self: Outbox[s.Wake],
@@ -304,7 +224,7 @@ async def playout(
     tape: LossySender[TapeEntry] | None,
     call: CallContext,
 ) -> None:
-    player = _Player(_Line(transport, tape), reports)
+    player = _Player(Line(transport, tape), reports)
     booked, exact = math.inf, math.inf
     wake = partial(to_self.post, s.Wake())
 
@@ -314,6 +234,6 @@ async def playout(
         for _, message in messages + drain(inbox):
             player.handle(message, now)
         rough, exact = player.pump(now)
-        if rough < booked or (booked <= now + _SLACK and rough < math.inf):
+        if rough < booked or (booked <= now + SLACK and rough < math.inf):
             booked = rough
             call.runtime.ticker.call_at(call.deadline(rough), wake)

@@ -1,6 +1,9 @@
 """Voice agents on Trio."""
 
-from . import aio, events
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import events
 from .actors.clock import SkippingClock, real_time, run_blocking
 from .actors.errors import (
     ConfigError,
@@ -71,8 +74,22 @@ from .handles import SpeechHandle, Update
 from .session import Session, open_session
 from .task import AgentTask
 from .tools import FunctionTool, RunContext, ToolFlag, Toolset, end_call, function_tool
-from .tools.mcp import MCPToolset
-from .transports import LocalAudio, Recording, TextLines
+
+if TYPE_CHECKING:
+    from . import aio
+    from .tools.mcp import MCPToolset
+    from .transports import LocalAudio, Recording, TextLines
+else:
+
+    def __getattr__(name: str) -> Any:
+        # These bring in asyncio or numpy, so they are imported when first used.
+        if name == "aio":
+            return importlib.import_module(".aio", __name__)
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = ".tools.mcp" if name == "MCPToolset" else ".transports"
+        return getattr(importlib.import_module(module, __name__), name)
+
 
 __all__ = [
     "LLM",

@@ -25,7 +25,7 @@ from .graph import Graph
 from .handles import SpeechHandle, Update
 
 if TYPE_CHECKING:
-    from .session import Machinery
+    from ._lifetime import Machinery
 
 Handler = TypeVar("Handler", bound=Callable[[Any], object])
 

@@ -1,15 +1,18 @@
 """Audio, and what the VAD says about it. Times are seconds on the session's clock."""
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
 from attrs import field, frozen
-from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    # Importing numpy would double the time that `import trio_agent` takes.
+    import numpy as np
+    from numpy.typing import NDArray
 
 LISTENING_RATE = 16000
 """The rate of all audio that reaches a VAD, an STT, a turn model or an overlap detector."""
 
-Samples: TypeAlias = NDArray[np.int16]
+Samples: TypeAlias = "NDArray[np.int16]"
 
 
 @frozen(eq=False)
@@ -30,13 +33,15 @@ class AudioFrame:
 
     @classmethod
     def from_floats(
-        cls, samples: NDArray[np.floating], sample_rate: int, start: float = 0.0
+        cls, samples: "NDArray[np.floating]", sample_rate: int, start: float = 0.0
     ) -> "AudioFrame":
         """Make a frame from samples between -1 and 1. Louder ones are clipped."""
-        return cls(np.clip(samples * 32768.0, -32768, 32767).astype(np.int16), sample_rate, start)
+        return cls((samples * 32768.0).clip(-32768, 32767).astype("int16"), sample_rate, start)
 
-    def to_floats(self) -> NDArray[np.float32]:
-        return np.multiply(self.samples, 1 / 32768, dtype=np.float32)
+    def to_floats(self) -> "NDArray[np.float32]":
+        floats = self.samples.astype("float32")
+        floats *= 1 / 32768
+        return floats
 
 
 @frozen

@@ -1,6 +1,6 @@
 """The conversation's items, and what passes to and from an LLM."""
 
-import secrets
+import os
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -12,7 +12,7 @@ Role: TypeAlias = Literal["system", "user", "assistant"]
 
 
 def _new_id() -> str:
-    return f"item_{secrets.token_hex(6)}"
+    return f"item_{os.urandom(6).hex()}"
 
 
 @frozen

@@ -268,7 +268,8 @@ class Conversation:
 
     def _tick(self) -> None:
         floor, speaker = self._floor, self._speaker
-        self._speaker.follow_up()
+        floor.expire_silence()
+        speaker.follow_up()
         self._move_cast()
         self._intake.admit()
         if self._floor_is_free():

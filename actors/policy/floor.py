@@ -100,7 +100,6 @@ class Floor:
         return not self._timers.due(self._first_spoke_at + self.options.aec_warmup_duration)
 
     def tick(self) -> None:
-        self._expire_silence()
         if self._interruption_open and self.user.turn_id is None:
             self._interruption_open = False
             self._out.append(AgentFalseInterruption(resumed=self._gate == "paused"))
@@ -116,7 +115,7 @@ class Floor:
     def _gate(self) -> Gate | None:
         return self.head.playback.gate if self.head and self.head.playback else None
 
-    def _expire_silence(self) -> None:
+    def expire_silence(self) -> None:
         """End a turn that has stayed silent and undecided, which resumes what it paused."""
         user = self.user
         if user.turn_id is None or user.speaking or user.deciding:
