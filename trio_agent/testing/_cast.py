@@ -106,19 +106,19 @@ def _scripted_tool(cast: Cast, script: Tool) -> FunctionTool:
     )
 
 
-def without_named_providers(agent: Agent) -> Agent:
+def drop_named_providers(agent: Agent) -> None:
     """A name such as "openai/..." gives way to the script. A provider object stays."""
     for stage in STAGES:
         spec = getattr(agent, stage)
         members = spec if isinstance(spec, list | tuple) else [spec]
         if any(isinstance(each, str | Mapping) for each in members):
             setattr(agent, stage, FROM_SESSION)
-    return agent
 
 
 def scripted_providers(scenario: Scenario, *options: Mapping[str, Any]) -> dict[str, object]:
     user, overlap = scenario.user, scenario.overlap
-    layers = [*options, *(each.options for each in (*scenario.agents.values(), *scenario.action))]
+    layers = [*options, *(agent.options for agent in scenario.agents.values())]
+    layers += [action.options for action in scenario.action]
     stt = asdict(scenario.stt)
     stt["detects_turns"] |= any(layer.get("turn_detection") == "stt" for layer in layers)
     return {

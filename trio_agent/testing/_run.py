@@ -156,7 +156,7 @@ async def open_simulation(
     cast = _cast.Cast(script)
     bodies = {} if agent is None else {t.name: _cast.tool_body(cast, t) for t in script.tool}
     swaps, caller = Fakes({**bodies, **(fakes or {})}), Caller(script.call)
-    agent = _cast.scripted_agent(cast) if agent is None else _cast.without_named_providers(agent)
+    agent = _cast.scripted_agent(cast) if agent is None else agent
     check_keys(providers or {}, STAGES)
     stages: dict[str, Any] = _cast.scripted_providers(
         script, script.options, agent.options, options or {}
@@ -167,7 +167,8 @@ async def open_simulation(
         userdata = copy.deepcopy(script.call.parameters)
     folder = None if record is None else Path(record)
     plan = Plan(agent, caller, graph.with_options(options or {}), userdata, script.call.id, folder)
-    plan.fakes, block_left, done = swaps, trio.Event(), trio.Event()
+    plan.fakes, plan.on_agent = swaps, _cast.drop_named_providers
+    block_left, done = trio.Event(), trio.Event()
     async with open_service_nursery() as nursery, open_planned_session(plan, None) as session:
         simulation = Simulation(cast, session, caller)
         nursery.start_soon(simulation._collect, session.events(), done)

@@ -11,6 +11,7 @@ from ..actors.errors import ConfigError, suggest
 from ..actors.messages.options import check_options
 from ..providers.scripted import _fields as f
 from ..providers.scripted._script import Fault, TranscriptEvent, VoiceEvent
+from ..tools import FunctionTool
 
 Verb: TypeAlias = Literal[
     "say",
@@ -114,6 +115,10 @@ class Tool(ToolRun):
     cancellable: bool = f.flag(False)
     filler: str | None = f.string(None)
     filler_delay: float = f.seconds(1.0)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        FunctionTool(lambda: None, name=self.name or " ")  # Raises for a name that no API takes.
 
 
 @frozen(kw_only=True)

@@ -114,8 +114,12 @@ def entries(kind: type[T], name: str, given: object) -> tuple[T, ...]:
     return each_of(name, given, lambda value: entry(kind, value))
 
 
+def field(default: object, convert: Callable[[Any], object]) -> Any:
+    return attrs.field(default=default, converter=convert)
+
+
 def tables(kind: type, name: str) -> Any:
-    return attrs.field(default=(), converter=lambda given: entries(kind, name, given))
+    return field((), lambda given: entries(kind, name, given))
 
 
 def converted(name: str, convert: Callable[[Any], object], default: object) -> Any:
@@ -125,7 +129,7 @@ def converted(name: str, convert: Callable[[Any], object], default: object) -> A
         with blame(name):
             return None if given is default is None else convert(given)
 
-    return attrs.field(default=default, converter=run)
+    return field(default, run)
 
 
 def table(kind: type, name: str, *, optional: bool = False) -> Any:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -102,6 +102,7 @@ class ScriptedVAD(Scripted, VAD):
 
 
 def _exact_events(script: Sequence[VoiceEvent]) -> Iterator[tuple[float, VADEvent]]:
+    kinds: dict[str, Callable[[float], VADEvent]]
     kinds = {"start": SpeechStarted, "pause": SpeechPaused, "continue": SpeechContinued}
     for each in script:
         # `_report` fills in an end's true start.
@@ -149,7 +150,8 @@ class ScriptedSTT(Scripted, STT):
         self._reports_noise, self._says, self._delay = reports_noise, says, delay
         script: list[tuple[float, float, Transcript | None]] = [(t, t, None) for t in fail_at]
         for each in entries(TranscriptEvent, "transcripts", transcripts):
-            fields = asdict(each) | {"words": tuple(Word(*word) for word in each.words)}
+            fields = asdict(each)
+            fields["words"] = tuple(Word(*word) for word in each.words)
             script.append((fields.pop("at"), -math.inf, Transcript(**fields)))
         for utterance in () if transcripts else _in_order(utterances):
             script += [(time, utterance.start, said) for time, said in self._transcripts(utterance)]

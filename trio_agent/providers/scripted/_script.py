@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias, get_args
 
-from attrs import field, frozen
+from attrs import frozen
 
 from ..._settings import check_keys
 from ...actors.errors import ConfigError
@@ -39,6 +39,12 @@ class Interim:
     text: str = f.string()
 
 
+def _interims(given: object) -> object:
+    if not isinstance(given, bool | list | tuple):
+        raise ConfigError(f"'interim' must be true, false or a list of tables, not {given!r:.80}")
+    return given if isinstance(given, bool) else f.entries(Interim, "interim", given)
+
+
 @frozen(kw_only=True)
 class Utterance:
     """One sound from the user. Without text it is noise."""
@@ -47,9 +53,7 @@ class Utterance:
     end: float = f.seconds()
     text: str | None = f.string(None)
     stt_delay: float = f.seconds(0.2)
-    interim: bool | Sequence[Interim] = field(
-        default=True, converter=lambda v: v if type(v) is bool else f.entries(Interim, "interim", v)
-    )
+    interim: bool | Sequence[Interim] = f.field(True, _interims)
     final: bool = f.flag(True)
     vad: bool = f.flag(True)
     vad_start_delay: float = f.seconds(0.05)
@@ -128,9 +132,7 @@ class Reply:
     text: str | Sequence[str] = f.checked(
         "", "text or a list of texts", lambda v: f.is_text(v) or f.is_list(v, f.is_text)
     )
-    calls: Sequence[Mapping[str, Any]] = field(
-        default=(), converter=lambda given: f.each_of("calls", given, _call)
-    )
+    calls: Sequence[Mapping[str, Any]] = f.field((), lambda v: f.each_of("calls", v, _call))
     ttft: float = f.seconds(0.1)
     duration: float = f.seconds(0.3)
     error: Fault | None = f.choice(None, get_args(Fault))
