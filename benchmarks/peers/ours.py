@@ -39,13 +39,21 @@ OPTIONS = {
 
 
 class ReadingSTT(STT):
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, waits_for_mark: bool) -> None:
+        self._call, self._waits_for_mark = call, waits_for_mark
 
     async def transcribe(self, audio, transcripts, language):
         async for item in audio:
-            if isinstance(item, AudioFrame) and self._call.stt_read(len(item.samples)):
+            if isinstance(item, AudioFrame) and self._call.stt_read(self._count(item.samples)):
                 await transcripts.send(Transcript(w.QUESTION))
+
+    def _count(self, samples) -> int:
+        """The server makes up silence until a caller starts, so callers mark their first sample."""
+        if not self._waits_for_mark:
+            return len(samples)
+        marked = np.flatnonzero(samples)
+        self._waits_for_mark = not len(marked)
+        return len(samples) - int(marked[0]) if len(marked) else 0
 
 
 class FixedLLM(LLM):
@@ -107,9 +115,9 @@ def shared_graph(vad: str) -> Graph:
     return Graph(vad=detector, llm=FixedLLM(), tts=HummingTTS(), options=OPTIONS, **stages)
 
 
-def graph_for(call: Call, shared: Graph) -> Graph:
+def graph_for(call: Call, shared: Graph, *, over_socket: bool = False) -> Graph:
     vad = {} if shared.providers["vad"] else {"vad": TimedVAD(call)}
-    return shared.with_providers(stt=ReadingSTT(call), **vad)
+    return shared.with_providers(stt=ReadingSTT(call, over_socket), **vad)
 
 
 async def in_process(args: argparse.Namespace) -> None:
@@ -138,7 +146,7 @@ async def over_websockets(args: argparse.Namespace) -> None:
 
     async def handle(incoming) -> None:
         call = trial.calls[int(incoming.params["index"])]
-        await incoming.answer(Agent(w.INSTRUCTIONS), graph_for(call, shared))
+        await incoming.answer(Agent(w.INSTRUCTIONS), graph_for(call, shared, over_socket=True))
 
     shared = shared_graph(args.vad)
     limits = Limits(max_load=None, max_calls=args.calls)
@@ -148,19 +156,25 @@ async def over_websockets(args: argparse.Namespace) -> None:
         script = Path(__file__).with_name("socket_callers.py")
         command = [sys.executable, script, *sys.argv[1:], "--port", str(server.port)]
         callers = await trio.lowlevel.open_process(command, stdout=subprocess.PIPE)
-        trial.begin(await _read_json(callers.stdout))
-        with trio.move_on_after(trial.measured_from - now()) as warm_up:
-            spoken = await _read_json(callers.stdout)
-        trial.mark()
-        if warm_up.cancelled_caught:
-            spoken = await _read_json(callers.stdout)
-        trial.finish(trial.cost() | trial.heard() | spoken)
+        unread = bytearray()
+        trial.begin(await _read_json(callers.stdout, unread))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_mark_after_warm_up, trial)
+            spoken = await _read_json(callers.stdout, unread)
+            trial.finish(trial.cost() | trial.heard() | spoken)
 
 
-async def _read_json(stream: trio.abc.ReceiveStream):
-    # Each line is one short write, seconds after the one before.
-    if not (line := await stream.receive_some()):
-        raise RuntimeError("the load generator stopped without a result")
+async def _mark_after_warm_up(trial: Trial) -> None:
+    await trio.sleep(max(0.0, trial.measured_from - now()))
+    trial.mark()
+
+
+async def _read_json(stream: trio.abc.ReceiveStream, unread: bytearray):
+    while b"\n" not in unread:
+        if not (data := await stream.receive_some()):
+            raise RuntimeError("the load generator stopped without a result")
+        unread += data
+    line, _, unread[:] = unread.partition(b"\n")
     return json.loads(line)
 
 

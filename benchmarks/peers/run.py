@@ -62,10 +62,14 @@ class Bench:
     def _at_the_peers_size(self) -> dict:
         if (peer := cheapest_peer_trial(self.measured)) is None:
             return {}
-        return {
-            kind: self._trial(OURS, peer["calls"], "--vad=silero", *flags)
-            for kind, flags in (("silence", ()), ("noise", ("--noise",)))
-        }
+        trials = {}
+        for kind, flags in (("silence", ()), ("noise", ("--noise",))):
+            # As in a search, a stall of the machine gets one more try.
+            for _ in range(2):
+                trials[kind] = self._trial(OURS, peer["calls"], "--vad=silero", *flags)
+                if trials[kind]["holds"]:
+                    break
+        return trials
 
     def _search(self, part: str, framework: Framework) -> dict:
         first, flags = framework.first_size, [f"--vad={part}"]

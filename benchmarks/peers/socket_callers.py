@@ -2,15 +2,17 @@
 
 import contextlib
 import json
-import os
 import selectors
 import socket
+import time
 
 import workload as w
 from meter import Call, Trial, now, pin
 from wsproto import ConnectionType, WSConnection, events
 
 _CONNECT_TIMEOUT = 20
+_MARK = b"\1\0"
+"""A first sample that is not zero tells the STT where the timetable begins."""
 
 
 class Client:
@@ -25,7 +27,8 @@ class Client:
             self.read()
 
     def deliver(self, number: int) -> None:
-        self._send(events.BytesMessage(self._call.frame(number)))
+        pcm = self._call.frame(number)
+        self._send(events.BytesMessage(pcm if number else _MARK + pcm[len(_MARK) :]))
 
     def read(self) -> None:
         if not (data := self.socket.recv(1 << 16)):
@@ -40,6 +43,11 @@ class Client:
                 self._send(event.response())
             elif isinstance(event, events.CloseConnection | events.RejectConnection):
                 raise ConnectionError(f"the server ended a call: {event}")
+
+    def wait_for_close(self) -> None:
+        with contextlib.suppress(OSError):
+            while self.socket.recv(1 << 16):
+                pass
 
     def _send(self, event: events.Event) -> None:
         self.socket.sendall(self._protocol.send(event))
@@ -69,13 +77,16 @@ def main() -> None:
     pin(args.callers_core)
     trial = Trial(args)
     clients = [Client(call, args.port, index) for index, call in enumerate(trial.calls)]
+    # Longer than the server waits before it makes up silence, so every size starts alike.
+    time.sleep(0.5)
     dropped = {"stopped_early": True}
     with contextlib.suppress(ConnectionError):
         converse(trial, clients)
         dropped = {}
     result = trial.spoken() | dropped | {"callers_cpu_share": trial.cost()["cpu_share"]}
     print(json.dumps(result), flush=True)
-    os._exit(0)
+    # The calls stay open until the server has judged its side and gone.
+    clients[0].wait_for_close()
 
 
 if __name__ == "__main__":
