@@ -154,7 +154,7 @@ async def test_a_yes_given_twice_does_not_answer_the_next_question(autojump_cloc
     ],
 )
 async def test_ways_to_give_a_date(autojump_clock, turns, asked):
-    outcome, result = await ask(birth(), script(*turns, "yes"))
+    outcome, result = await ask(birth(), script(*turns, "Yes, and two more things"))
     assert outcome == BORN
     assert spoken(result) == ["Born?", *asked, "I have March 4th, 1985. Is that right?"]
 

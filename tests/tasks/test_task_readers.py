@@ -17,14 +17,16 @@ TODAY = date(2030, 6, 12)  # A Wednesday.
 YES = """Yes. | Yeah, that's right | yep | Uh-huh. | Mm-hmm | That's correct. | Sure, why not?
  | OK | Yes, please. | Of course! | That’s it | It is. | I think so | No problem. | um, yes it is
  | Sounds good, thanks | No, sorry, I mean yes | That's the one. | [keypad] 1
- | Yes I'd like a slot"""
+ | Yes I'd like a slot | y | You got it | Okay, yes | All right. | Okay, thanks"""
 NO = """No. | no, that's not right | That's not right. | That isn't correct | Nope | Wrong.
  | I don't think so | Absolutely not! | No thanks | not quite | Yes, wait, no | It isn't
  | No, it's the fourth | That's not my number | You got it wrong | I'd rather not | [keypad] 2
- | No, please don't | Sorry, no. | not okay | No, I'm not | No, sorry"""
+ | No, please don't | Sorry, no. | not okay | No, I'm not | No, sorry
+ | Okay, wrong number | not yet"""
 NEITHER = """I'm not sure | I don't know | maybe | No idea | My right leg hurts | What? | yes no
  | Yes, but the year is off | That's not wrong | nobody | yesterday | [keypad] 12 | Yes. Wait.
- | I didn't hear you | Thank you. | Please | ... | Yeah, that's not right | Is that right?"""
+ | I didn't hear you | Thank you. | Please | ... | Yeah, that's not right | Is that right?
+ | Okay, so what time? | Yes, hold on | I'm good"""
 
 
 @pytest.mark.parametrize(("texts", "verdict"), [(YES, True), (NO, False), (NEITHER, None)])
@@ -56,6 +58,8 @@ def test_a_denial_is_never_a_yes(opening, denial, degree, good, ending):
         ("eight hundred five five five", ["800555"]),
         ("five hundred and five", ["505"]),
         ("five hundred fifty-five", ["555"]),
+        ("one thousand two hundred thirty-four", ["1234"]),
+        ("ninety-nine hundred", ["9900"]),
         ("5,550,123", ["5550123"]),
         ("one to three for five", ["12345"]),
         ("Oh, it's 12, for sure", ["12"]),
@@ -169,6 +173,8 @@ def outcome(*turns, **settings):
         ("any", "yesterday", "2030-06-11"),
         ("future", "the day after tomorrow", "2030-06-14"),
         ("future", "Tomorrow at ten thirty", "2030-06-13"),
+        ("future", "I may come June 20th, 2 o'clock", "2030-06-20"),
+        ("future", "tomorrow 9", "unread"),
         ("future", "Wednesday", "2030-06-19"),
         ("future", "March 3rd 10:30", "2031-03-03"),
         ("future", "February 29th", "2032-02-29"),

@@ -6,7 +6,7 @@ from typing import Unpack, get_args
 from ..actors.errors import ConfigError, suggest
 from ._dates import DateReader, Order, Parts, When, spoken_date
 from ._digits import corrected, is_about_the_end, read_digits
-from ._question import Answer, Manner, Partial, Question, Unusable
+from ._question import Answer, Manner, Partial, Question, Reading, Unusable
 from ._words import keys_in
 from ._yes_no import read_yes_no
 
@@ -59,7 +59,7 @@ class AskDigits(Question[str, str]):
         ends = [*starts[1:], len(names)]
         return ", ".join(" ".join(names[a:b]) for a, b in zip(starts, ends, strict=True))
 
-    def _read(self, text: str, draft: str | None) -> Answer[str] | Partial[str] | Unusable | None:
+    def _read(self, text: str, draft: str | None) -> Reading[str, str]:
         if not (said := read_digits(text)):
             return Unusable(self._prompts.try_again) if draft and _objects(text) else None
         digits = draft or ""
@@ -75,14 +75,13 @@ class AskDigits(Question[str, str]):
             return Partial(digits, self._prompts.go_on, len(digits) > len(draft or ""))
         return Answer(digits, guessed=bool(said))
 
-    def _correct(self, text: str, value: str) -> Answer[str] | None:
-        if not (said := read_digits(text)):
-            return None
+    def _correct(self, text: str, value: str | None) -> Reading[str, str]:
+        if value is None or not (said := read_digits(text)):
+            return self._read(text, None)
         if is_about_the_end(text) and len(said[-1]) <= len(value):
             return Answer(corrected(value, said[-1], len(value)))
         goes_on = read_yes_no(text) is None and said[0] != value
-        reading = self._read(text, value if goes_on else None)
-        return reading if isinstance(reading, Answer) else None
+        return self._read(text, value if goes_on else None)
 
 
 def _objects(text: str) -> bool:
@@ -119,9 +118,7 @@ class AskDate(Question[date, Parts]):
     def spoken(self, value: date) -> str:
         return spoken_date(value, with_weekday=self._reader.when == "future")
 
-    def _read(
-        self, text: str, draft: Parts | None
-    ) -> Answer[date] | Partial[Parts] | Unusable | None:
+    def _read(self, text: str, draft: Parts | None) -> Reading[date, Parts]:
         reader, known = self._reader, draft or Parts()
         if (parts := reader.read(text, known)) is None:
             return None
@@ -132,6 +129,5 @@ class AskDate(Question[date, Parts]):
             return Unusable(self._prompts.impossible_date)
         return Answer(day, guessed=parts.year is None)
 
-    def _correct(self, text: str, value: date) -> Answer[date] | None:
-        reading = self._read(text, Parts(value.year, value.month, value.day))
-        return reading if isinstance(reading, Answer) else None
+    def _correct(self, text: str, value: date | None) -> Reading[date, Parts]:
+        return self._read(text, Parts(value.year, value.month, value.day) if value else None)

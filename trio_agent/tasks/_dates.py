@@ -28,7 +28,8 @@ _NEAR_DAYS = {
     "tonight": 0,
 }
 _ASIDES = re.compile(
-    r"\bmay (?:i|we|be|have)\b|^oh,(?= *(?:the|it|[0-9]+[a-z]))|\bat .*?(?=\bon\b|$)"
+    r"\bmay (?:i|we|be|have)\b|\b(?:i|we) may\b|^oh,(?= *(?:the|it|[0-9]+[a-z]))"
+    r"|\bat .*?(?=\bon\b|$)|\b\w+ o'clock"
     r"|\b[0-9]+(?::[0-9]+)? ?[ap]\.?m\b|\b[0-9]+:[0-9]+"
 )
 _SUMS = re.compile(
@@ -95,9 +96,9 @@ class DateReader:
         months = {month for name, month in _MONTH_NUMBERS.items() if name in items}
         weekday = next((n for n, name in enumerate(WEEKDAYS) if name.lower() in items), None)
         numbers = _fields(items, text)
-        if near and not months and not numbers:
+        if near and not months:
             day = self.today + timedelta(_NEAR_DAYS[near])
-            return Parts(day.year, day.month, day.day, weekday=weekday)
+            return None if numbers else Parts(day.year, day.month, day.day, weekday=weekday)
         if len(months) > 1:
             return None
         parts = self._place(numbers, min(months, default=None), known)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Generic, Literal, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar
 
 from attrs import evolve, frozen
 
@@ -57,6 +57,9 @@ class Unusable:
     prompt: str
 
 
+Reading: TypeAlias = Answer[T] | Partial[Draft] | Unusable | None
+
+
 @frozen
 class _State(Generic[T, Draft]):
     question: str
@@ -107,11 +110,11 @@ class Question(AgentTask[T], ABC, Generic[T, Draft]):
         """How an answer is read back."""
 
     @abstractmethod
-    def _read(self, text: str, draft: Draft | None) -> Answer[T] | Partial[Draft] | Unusable | None:
+    def _read(self, text: str, draft: Draft | None) -> Reading[T, Draft]:
         """What `text` adds to the answer so far. None if it holds nothing."""
 
-    def _correct(self, text: str, value: T) -> Answer[T] | None:
-        """The other answer that a reply to the read-back gives, if any."""
+    def _correct(self, text: str, value: T | None) -> Reading[T, Draft]:
+        """What a reply to the read-back makes of `value`, or says by itself."""
         return None
 
     async def on_enter(self) -> None:
@@ -145,7 +148,7 @@ class Question(AgentTask[T], ABC, Generic[T, Draft]):
         unheard = speech is None or speech.outcome == "dropped"
         return unheard and read_yes_no(text) is not None
 
-    def _take(self, reading: Answer[T] | Partial[Draft] | Unusable | None) -> None:
+    def _take(self, reading: Reading[T, Draft]) -> None:
         failures = self._state.failures
         match reading:
             case Answer(value, guessed) if not (self._read_back or guessed):
@@ -165,8 +168,9 @@ class Question(AgentTask[T], ABC, Generic[T, Draft]):
     def _confirm(self, text: str, value: T) -> None:
         verdict = read_yes_no(text)
         pressed_verdict = verdict is not None and keys_in(text) is not None
-        other = None if pressed_verdict else self._correct(text, value)
-        if other is not None and other.value != value:
+        # Only a whole other answer outweighs a yes: "yes, and two more things" does not.
+        other = None if pressed_verdict else self._correct(text, None if verdict else value)
+        if isinstance(other, Answer) and other.value != value:
             self._offer(other)
             self._retry("{question}")
         elif verdict is None:

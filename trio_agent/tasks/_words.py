@@ -101,7 +101,7 @@ def _take_small(words: list[str]) -> Number:
         return Number(word.rstrip("stndrh"), ordinal=not word.isdigit())
     value, following = _CARDINALS[word], _peek(words)
     unit = _CARDINALS.get(following) or _ORDINALS.get(following, 0)
-    if value >= 20 and 0 < unit < 10 and _peek(words, 1) not in _SCALES:
+    if value >= 20 and 0 < unit < 10 and _peek(words, 1) != "thousand":
         return Number(str(value + unit), ordinal=words.pop() in _ORDINALS)
     return Number(str(value))
 
@@ -111,6 +111,8 @@ def _take_number(words: list[str]) -> Number:
     if _peek(words) not in _SCALES:
         return number
     value = int(number.digits) * _SCALES[words.pop()]
+    if value >= 1000 and _is_numeric(_peek(words)) and _peek(words, 1) == "hundred":
+        value += int(_take_small(words).digits) * _SCALES[words.pop()]
     if _peek(words) == "and" and _peek(words, 1) in _CARDINALS:
         words.pop()
     else:
