@@ -1,0 +1,92 @@
+"""The phone receptionist of a made-up clinic. Run it with `python receptionist.py`."""
+
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+import trio
+from clinic import TIMES, Clinic, Patient
+
+from trio_agent import Agent, ChatContext, Graph, ToolError, end_call, function_tool
+from trio_agent.server import Call, serve
+from trio_agent.tasks import AskDate, AskDigits
+
+FRONT_DESK = "+12025550100"
+
+
+class Receptionist(Agent):
+    def __init__(self, clinic: Clinic, calling_from: str = "") -> None:
+        super().__init__(
+            f"You answer the phone at Example Clinic. Today is {date.today():%A %Y-%m-%d}. "
+            "Identify the caller before you book. Give no medical advice, and offer the front "
+            "desk for anything but a new booking. Keep answers short.",
+            tools=[end_call],
+            options={"user_away_timeout": 10},
+        )
+        self.clinic, self.calling_from = clinic, calling_from
+        self.patient: Patient | None = None
+
+    async def on_enter(self) -> None:
+        # A caller's number can be forged, so it changes the greeting and no more.
+        known = await self.clinic.find_patient(self.calling_from)
+        self.session.say(f"Welcome {'back ' if known else ''}to Example Clinic. How can I help?")
+
+    async def on_user_idle(self, count: int) -> None:
+        if count == 1:
+            self.session.say("Are you still there?")
+        else:
+            self.session.say("I can't hear you, so I will hang up. Goodbye.")
+            self.session.close(reason="silence")
+
+    async def on_exit(self) -> None:
+        await self.clinic.save_call(self.session.id, ChatContext(self.session.history).to_list())
+
+    @function_tool
+    async def identify_caller(self) -> str:
+        """Ask for the caller's date of birth and phone number. Do not ask for them yourself."""
+        born = await AskDate("What is your date of birth?", when="past", order="month_first")
+        phone = await AskDigits("Please say or key in your phone number.", length=10)
+        patient = await self.clinic.find_patient(phone)
+        if patient is None or patient.born != str(born):
+            raise ToolError("No patient has those details.")
+        self.patient = patient
+        return f"The caller is {patient.name}."
+
+    @function_tool
+    async def free_times(self, day: date) -> list[str]:
+        """The times that are free on a day."""
+        return await self.clinic.free_times(day)
+
+    @function_tool(filler="One moment, I am booking that.")
+    async def book(self, day: date, time: str) -> str:
+        """Book an appointment, at a time from free_times."""
+        if self.patient is None:
+            raise ToolError("Identify the caller first.")
+        if day < date.today() or time not in TIMES:
+            raise ToolError(f"Choose a day from today on, and one of {', '.join(TIMES)}.")
+        booked = await self.clinic.book(self.patient, day, time)
+        if booked is None:
+            raise ToolError("That time is taken.")
+        if booked != time:
+            raise ToolError(f"The caller already has {booked} on that day.")
+        return f"Booked for {day} at {time}."
+
+    @function_tool
+    async def transfer_to_front_desk(self) -> None:
+        """Hand the caller to a person."""
+        self.session.say("I will put you through.")
+        await self.session.transfer(FRONT_DESK)
+
+
+async def answer(clinic: Clinic, call: Call) -> None:
+    await call.answer(Receptionist(clinic, call.params.get("from", "")))
+
+
+async def main() -> None:
+    clinic = Clinic(Path("clinic.db"))
+    await clinic.create()
+    await serve(partial(answer, clinic), Graph.load(Path(__file__).with_name("graph.toml")))
+
+
+if __name__ == "__main__":
+    trio.run(main)
