@@ -125,7 +125,7 @@ def _overlap_answer(trace: Trace, sound: float, start: float) -> Record:
 
 def _usual_delay(trace: Trace) -> float:
     delays = [each["t"] - each["asked"] for each in trace.of_type("overlap_answer")]
-    return statistics.median(delays or [0.0])
+    return float(statistics.median(delays or [0.0]))
 
 
 def overlap_table(trace: Trace) -> Record:

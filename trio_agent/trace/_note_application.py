@@ -72,7 +72,7 @@ class ApplicationNotes:
     def _start_tool(self, run: c.RunTool, now: float) -> None:
         log, call = self._log, run.call
         job = self._jobs["tool", call.call_id] = _Job(log.new_number(), deadline=now + run.timeout)
-        what = {"name": call.name, "arguments": log.veil.secret(call.arguments)}
+        what: Record = {"name": call.name, "arguments": log.veil.secret(call.arguments)}
         agent = log.agent(run.behaviour)
         log.add("tool_called", job=job.number, agent=agent, **what, call_id=call.call_id)
 

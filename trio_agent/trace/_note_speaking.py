@@ -10,7 +10,7 @@ from ..actors.messages.metrics import LLMMetrics
 from ..actors.messages.transcripts import Word
 from ..actors.text.timing import time_words
 from ..actors.text.words import WordSplitter, word_ends
-from ._format import number
+from ._format import Record, number
 from ._log import Log
 
 _ONE_BURST = 0.02
@@ -62,7 +62,7 @@ class SpeakingNotes:
             case s.ReplyNamed(speech, item_id):
                 add("reply_named", speech=speech, item_id=item_id)
             case s.StageFailed(stage, message, final):
-                said = {"message": veil.secret(message), "final": final}
+                said: Record = {"message": veil.secret(message), "final": final}
                 add("fault", stage=stage, **said, speech=report.speech_id)
             case s.StageWorked("vad" | "stt" as stage):
                 add("stage_worked", stage=stage)

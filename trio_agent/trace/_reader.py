@@ -30,7 +30,7 @@ class Trace:
 
     @property
     def complete(self) -> bool:
-        return self.records[-1]["type"] == "closed"
+        return bool(self.records[-1]["type"] == "closed")
 
     @property
     def duration(self) -> float:

@@ -127,7 +127,7 @@ def _missed_deadlines(script: Script, settings: Mapping[str, Any]) -> Iterator[U
         for speech in script.speeches.values():
             faults = speech.of_type("fault")
             if faults or _longest_wait(speech.output, key) > settings[key]:
-                why = f"{key} might have changed this speech's retries, which are replayed as they were"
+                why = f"{key} might change this speech's retries, which are replayed as they were"
                 yield Unknown(speech.t, why)
                 break
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,8 @@ from ._script import Job, nearest
 from ._stage import Stage
 
 _BEYOND_THE_END = 0.1
-_NUDGE = 2e-12
-_PATIENCE = 12
+_A_SHADE = 1e-11
+_PATIENCE = 8
 _SILENCE = AudioFrame(np.zeros(16000, np.int16), 16000)
 
 
@@ -39,7 +39,7 @@ class RecordedApplication:
         self, stage: Stage, supervisor: Outbox[c.SupervisorInput], settings: Overrides
     ) -> None:
         self.stage, self._supervisor, self._settings = stage, supervisor, settings
-        self._providers, self._nudges = Providers(stage), count(1)
+        self._providers = Providers(stage)
         self._agents: dict[int, _Agent] = {}
         self.unused_jobs = list(stage.script.jobs.values())
         made = stage.script.trace.of_type(*REQUESTS, "hook_finished", "tool_finished")
@@ -103,14 +103,12 @@ class RecordedApplication:
         if cause in self._ended_at:
             with deadline_suspended() if cause.startswith("task_") else nullcontext():
                 shift = stage.shift(self._ended_at[cause], await stage.wait_for_end(cause))
-        # A request may be a reaction to an event of the same instant, so it comes a shade later.
-        nudge = _NUDGE * (next(self._nudges) % 40) if record["job"] is None else 0.0
-        await stage.sleep_until(record["t"] + shift + nudge)
+        await stage.sleep_until(record["t"] + shift)
         # Trio runs the tasks of one instant in no set order, so keep the recorded one.
         for _ in range(_PATIENCE if id(record) in self._comes_after else 0):
             if self._comes_after[id(record)] in self._made:
                 break
-            await trio.sleep(5 * _NUDGE)
+            await trio.sleep(_A_SHADE)
         self._made.add(id(record))
         return shift
 

@@ -34,6 +34,8 @@ def start_spans(session: "Session", other: Journal | None) -> Journal:
         try:
             if handled.actor == "supervisor":
                 spans.note(handled)
+            elif isinstance(handled.message, t.EndTurn):
+                spans.note_silence(handled)
         except Exception:
             logger.exception("a span could not be recorded")
 
@@ -109,6 +111,12 @@ class _Spans:
                         "gen_ai.tool.call.id": call.call_id,
                     }
                     self._start("tool", call.call_id, **names)
+
+    def note_silence(self, handled: Handled) -> None:
+        """A turn has run out undecided. If it lives on after all, it is announced again."""
+        if not any(isinstance(each, e.UserTurnDropped) for each in handled.decisions):
+            self._now, self._turn = handled.t, None
+            self._end("user_turn", None, outcome="no_words")
 
     def _note_turn(self, message: object) -> None:
         match message:
