@@ -92,13 +92,11 @@ async def test_hold_audio_fills_the_silence_and_nothing_else(autojump_clock, ret
 
 
 async def test_hold_audio_stops_for_the_caller_and_goes_on_afterwards(autojump_clock):
-    scenario = script(user=[says(3, "go"), says(6, "done", 2)], reply=REPLIES)
+    scenario = script(user=[says(3, "go"), says(6, "hello", 2)], reply=REPLIES)
     result = await simulate(scenario, slow_agent(10, HUM))
     assert stretches(result) == near(
         ("hold", 4.5, 6.05),
-        ("hold", 8.5, 8.6),
-        ("voice", 8.6, 8.8),
-        ("hold", 8.8, 14.5),
+        ("hold", 8.5, 14.5),
         ("voice", 14.9, 15.1),
     )
 
