@@ -19,7 +19,7 @@ from .errors import leaves
 
 T = TypeVar("T")
 
-CONTROL_CAPACITY = 4096
+CONTROL_CAPACITY = 16384
 """For channels whose readers never wait on anything else. Nothing is dropped: overflow raises."""
 
 Filter: TypeAlias = Callable[

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import trio
+
 from .attempts import user_deadline
 from .errors import describe
 from .mailbox import Outbox
@@ -32,6 +34,8 @@ def _guarded(name: str, timeout: float, reports: Outbox[c.SupervisorInput]) -> I
 async def hook(
     reports: Outbox[c.SupervisorInput], job: c.RunTurnHook | c.RunEnter | c.RunExit | c.Truncate
 ) -> None:
+    # One turn of the scheduler lets the application take in the history that led up to this.
+    await trio.lowlevel.checkpoint()
     match job:
         case c.RunTurnHook(behaviour, context, message, timeout):
             review = TurnReview(message.text)

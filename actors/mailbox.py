@@ -16,7 +16,8 @@ from .runtime import CallContext
 
 T_contra = TypeVar("T_contra", contravariant=True)
 
-_BATCH = 64
+_CROWDED = 256
+"""From here on `send` waits, which leaves room for the messages that cannot."""
 _TICK = Tick()
 _INSTANT = 1e-9
 
@@ -38,6 +39,8 @@ class Outbox(Generic[T_contra]):
             raise QueueFullError("the session has too many messages waiting") from None
 
     async def send(self, message: T_contra) -> None:
+        while self.backlog >= _CROWDED:
+            await trio.sleep(_INSTANT)
         await self._channel.send((self.rank, message))
 
     @property
@@ -92,7 +95,7 @@ async def run_machine(
     while True:
         if settle:
             await trio.sleep(settle - _INSTANT / 2)
-        batch += drain(inbox, _BATCH)
+        batch += drain(inbox)
         if settle:
             # What comes at the very instant of handling then always joins the next batch.
             await trio.sleep(_INSTANT / 2)

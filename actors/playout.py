@@ -22,6 +22,8 @@ from .text.words import WordSplitter, join_text
 
 _READ_AHEAD = 30.0
 """Seconds of unsent audio that are taken from a speech's channel. The rest makes its TTS wait."""
+_STALL = 0.3
+"""A longer gap in a segment's audio is no pause for breath, and the agent is no longer speaking."""
 
 
 @define
@@ -34,6 +36,7 @@ class _Track:
     reason: str = ""
     exhausted: bool = False
     started: bool = False
+    stalled: bool = False
     silenced: bool = False
     """Its audio was stopped in mid-segment, and the listener knows."""
     ramp: Ramp = field(factory=Ramp)
@@ -196,10 +199,16 @@ class _Player:
             if index < segment.tape.length and (room := self._line.room(now)):
                 self._line.send(track.ramp.apply(segment.take(room), index), now)
             self._show(track, self._position(track, now))
+            stalled = now >= self._line.heard_by + _STALL - SLACK and not segment.ended
+            if stalled != track.stalled:
+                track.stalled = stalled
+                self._reports.post(s.Stalled(track.id, stalled))
 
     def _next_wake(self, track: _Track, now: float) -> float:
         segment = track.segment
-        wake = self._line.refill_at if segment.sent < segment.tape.length else math.inf
+        wake = math.inf if track.stalled else self._line.heard_by + _STALL
+        if segment.sent < segment.tape.length:
+            wake = self._line.refill_at
         word, sent = segment.next_word_at(), segment.sent / self._rate
         if word is not None and word < sent:
             wake = min(wake, self._line.heard_by - sent + word + 0.001)

@@ -106,6 +106,14 @@ class SpeechPlayed:
 
 
 @frozen
+class Stalled:
+    """A segment's audio has run dry, or flows again."""
+
+    speech_id: str
+    stalled: bool
+
+
+@frozen
 class Milestone:
     speech_id: str
     name: Literal["first_token", "synthesis_began", "first_audio"]
@@ -139,5 +147,5 @@ class StageWorked:
 
 
 SpeechReport: TypeAlias = (
-    SpeechPlayed | Milestone | ReplyGenerated | ReplyNamed | StageFailed | StageWorked
+    SpeechPlayed | Stalled | Milestone | ReplyGenerated | ReplyNamed | StageFailed | StageWorked
 )

@@ -11,10 +11,9 @@ from ..messages import turns as t
 from ..messages.agents import AgentSpec
 from ..messages.audio import AudioFrame, InputEnabled
 from ..messages.caller import CommitTurn, EndOfInput, TypedText
-from ..messages.metrics import UsageTotals
 from ..messages.options import Options, Overrides
 from .cast import Cast
-from .ending import EXIT_GRACE, Closing, add_usage
+from .ending import Ending, add_usage
 from .floor import Floor
 from .history import History
 from .intake import Intake
@@ -46,15 +45,6 @@ class Shared:
     news: bool = True
 
 
-@define
-class Idleness:
-    """Who waits for the agent to have nothing left to do."""
-
-    reader_waits: bool = False
-    linger: float | None = None
-    since: float | None = None
-
-
 class Conversation:
     def __init__(self, spec: AgentSpec, options: Overrides, transport_options: Overrides) -> None:
         self.timers = timers = Timers()
@@ -67,9 +57,9 @@ class Conversation:
         self._intake = Intake(timers, out, history, self._floor, self._cast, self._speaker)
         self._presence = Presence(timers, out)
         self._shared = Shared(options, transport_options)
-        self._idleness = Idleness()
-        self._usage = UsageTotals()
-        self._closing: Closing | None = None
+        self._ending = Ending(
+            timers, out, history, self._floor, self._cast, self._speaker, self._intake
+        )
         self._presence.set_agent("listening")
         self._cast.push(spec)
         self._configure()
@@ -112,7 +102,7 @@ class Conversation:
                 shared.said, shared.said_in = (before + text)[-_REMEMBERED_CHARACTERS:], speech_id
                 shared.news |= self._floor.user.turn_id is not None
             case e.MetricsCollected(metrics):
-                self._usage = add_usage(self._usage, metrics)
+                self._ending.usage = add_usage(self._ending.usage, metrics)
             case e.PlaybackStarted() if speech := self._find(event.speech_id):
                 self._floor.audio_started(speech)
             case e.PlaybackResumed() if speech := self._find(event.speech_id):
@@ -125,12 +115,12 @@ class Conversation:
                 speech.playback.audible = False
             case e.UserInputTranscribed():
                 self._presence.user_is_here()
-            case e.DTMFReceived() if self._closing is None:
+            case e.DTMFReceived() if self._ending.closing is None:
                 self._presence.user_is_here()
                 self._speaker.yield_to_turn("keypad")
 
     def _on_turn(self, message: t.TurnReport) -> None:
-        listening = self._closing is None
+        listening = self._ending.closing is None
         match message:
             case t.UserActivity() if listening:
                 if message.speaking != self._floor.user.speaking:
@@ -147,8 +137,8 @@ class Conversation:
                 self._intake.amend(message, wants_reply=listening)
             case t.TurnTranscribed(item_id, text):
                 self._intake.transcribed(item_id, text)
-            case t.ListeningStopped(trailing) if self._closing is not None:
-                self._closing.stopped_listening = True
+            case t.ListeningStopped(trailing) if self._ending.closing is not None:
+                self._ending.closing.stopped_listening = True
                 for turn in trailing:
                     self._intake.commit(turn, wants_reply=False)
 
@@ -162,6 +152,8 @@ class Conversation:
         match message:
             case s.Milestone(_, name):
                 speech.times.setdefault(name, self.timers.now)
+            case s.Stalled(_, stalled) if speech.playback:
+                speech.playback.audible = not stalled
             case s.ReplyGenerated(_, calls) if speech.work:
                 speech.work.calls = calls
             case s.ReplyNamed(_, item_id) if speech.work:
@@ -183,10 +175,10 @@ class Conversation:
             speech.work.failed_stage = speech.work.failed_stage or fault.stage
 
     def _after_final_fault(self, stage: str) -> None:
-        if self._closing is None:
+        if self._ending.closing is None:
             self._speaker.apologise()
             if self._speaker.health.failed_for_good(stage):
-                self._close("error", drain=True)
+                self._ending.close("error", drain=True)
 
     def _on_work(self, message: c.WorkReport) -> None:
         match message:
@@ -202,9 +194,8 @@ class Conversation:
                     self._cast.replace(successor)
 
     def _on_request(self, message: c.Request) -> None:
-        hung_up = self._closing is not None and self._closing.hung_up
         match message:
-            case c.Speak() if hung_up:
+            case c.Speak() if self._ending.hung_up:
                 self._out.append(c.SpeechDone(message.handle_id, "dropped", "closed"))
             case c.Speak():
                 self._speaker.ask(message)
@@ -219,11 +210,11 @@ class Conversation:
                 self._shared.session_options = {**self._shared.session_options, **values}
                 self._shared.spec = None
             case c.Close(reason, drain):
-                self._close(reason, drain=drain)
+                self._ending.close(reason, drain=drain)
             case EndOfInput(linger):
-                self._idleness.linger = linger
+                self._ending.idleness.linger = linger
             case c.TellWhenIdle():
-                self._idleness.reader_waits = True
+                self._ending.idleness.reader_waits = True
             case c.UpdateSpec() | c.HandOff() | c.BeginTask() | c.EndTask():
                 self._recast(message)
             case _:
@@ -240,9 +231,9 @@ class Conversation:
                     step.successor = behaviour
                 else:
                     cast.successors.append(behaviour)
-            case c.BeginTask(spec) if self._closing or cast.changing:
+            case c.BeginTask(spec) if self._ending.closing or cast.changing:
                 self._out.append(
-                    c.TaskOver(spec.behaviour, "closed" if self._closing else "handoff")
+                    c.TaskOver(spec.behaviour, "closed" if self._ending.closing else "handoff")
                 )
             case c.BeginTask(spec):
                 self._intake.store_under_review(cast.top)
@@ -260,8 +251,7 @@ class Conversation:
         shared.spec = spec
         options = resolve_options(spec, shared.session_options, shared.transport_options)
         self._floor.options = options
-        # First, so that a new agent is in place before its code runs.
-        self._out[:0] = [
+        self._out += [
             t.Configure(options, spec.stages, spec.has_turn_hook),
             c.AgentChanged(spec.behaviour, options),
         ]
@@ -274,9 +264,7 @@ class Conversation:
         self._intake.admit()
         if self._floor_is_free():
             speaker.speak_of_unseen_results()
-        self._notice_idleness()
-        if self._closing is not None:
-            self._continue_closing(self._closing)
+        self._ending.tick()
         speaker.prepare_queue()
         floor.tick()
         if (head := floor.head) and head.playback and head.playback.gate == "open":
@@ -289,7 +277,7 @@ class Conversation:
         if cast.top.ending and not cast.top.reviewing and not speaker.is_running_tools(cast.top):
             cast.pop_to(len(cast.frames) - 1, "completed")
             speaker.follow_up()
-        if self._closing is not None:
+        if self._ending.closing is not None:
             cast.successors.clear()
         if cast.successors and not cast.exiting:
             cast.pop_to(1, "handoff")
@@ -302,82 +290,7 @@ class Conversation:
         floor, cast = self._floor, self._cast
         taken = floor.queue or floor.cutting or floor.user.holding or floor.user.deciding
         unsettled = self._intake.busy or cast.changing or cast.top.ending
-        hung_up = self._closing is not None and self._closing.hung_up
-        return not (taken or unsettled or hung_up or self._speaker.is_thinking)
-
-    def _has_work(self) -> bool:
-        floor, since = self._floor, self._cast.top.entering_since
-        # An `on_enter` may rightly run for the whole call, so it is waited for only so long.
-        entering = since is not None and not self.timers.due(
-            since + floor.options.timeouts.turn_hook
-        )
-        speaking = floor.queue or floor.cutting or self._speaker.is_running_tools()
-        return bool(entering or speaking or self._intake.busy or self._cast.changing)
-
-    def _notice_idleness(self) -> None:
-        idleness, user = self._idleness, self._floor.user
-        if self._closing or (idleness.linger is None and not idleness.reader_waits):
-            return
-        waits_for_commit = self._floor.options.turn_detection == "manual" and not user.speaking
-        if self._has_work() or user.holding or not (user.turn_id is None or waits_for_commit):
-            idleness.since = None
-            return
-        if idleness.reader_waits:
-            idleness.reader_waits = False
-            self._out.append(c.AgentIdle())
-        if idleness.linger is not None:
-            idleness.since = self.timers.now if idleness.since is None else idleness.since
-            if self.timers.due(idleness.since + idleness.linger):
-                self._close("end_of_input", drain=True)
-
-    def _close(self, reason: str, *, drain: bool) -> None:
-        floor, speaker = self._floor, self._speaker
-        if self._closing is None:
-            self._closing = Closing(reason, self.timers.now + floor.options.timeouts.close)
-            for step in speaker.steps.open:
-                if self._cast.is_suspended(step.speech.frame):
-                    speaker.steps.drop(step, "closed", barge_in=False)
-            self._cast.pop_to(1, "closed")
-            self._intake.drop_guess()
-            floor.user = t.UserActivity()
-        if drain or self._closing.hung_up:
-            return
-        self._closing.hung_up = True
-        for speech in floor.queue.copy():
-            floor.cut(speech, "closed", listener_gone=True)
-        for step in speaker.steps.open:
-            speaker.steps.drop(step, "closed")
-        self._out += [c.SpeechDone(ask.handle_id, "dropped", "closed") for ask in speaker.deferred]
-        speaker.deferred.clear()
-        self._intake.forbid_replies()
-
-    def _continue_closing(self, closing: Closing) -> None:
-        floor, cast = self._floor, self._cast
-        overdue = self.timers.due(closing.deadline)
-        if overdue:
-            self._close(closing.reason, drain=False)
-            self._speaker.steps.abandon()
-        if not closing.asked_to_stop_listening and (closing.hung_up or not self._has_work()):
-            closing.asked_to_stop_listening = True
-            self._out.append(t.StopListening())
-        if not closing.stopped_listening or floor.cutting:
-            return
-        if closing.hung_up:
-            self._intake.store_all()
-        if floor.queue or self._intake.busy or self._speaker.is_running_tools():
-            return
-        if cast.exiting and not (overdue and self.timers.due(closing.deadline + EXIT_GRACE)):
-            return
-        if not closing.exit_began and not cast.exiting:
-            closing.exit_began = True
-            cast.begin_exit(max(closing.deadline - self.timers.now, EXIT_GRACE), closing=True)
-        elif not closing.done:
-            closing.done = True
-            self._intake.store_all()
-            self._out += [
-                e.MetricsCollected(self._usage),
-                e.Closed(closing.reason, self._history.items),
-            ]
+        return not (taken or unsettled or self._ending.hung_up or self._speaker.is_thinking)
 
     def _agent_state(self) -> e.AgentState:
         head = self._floor.head
@@ -389,28 +302,33 @@ class Conversation:
         return "thinking" if self._speaker.is_thinking or self._intake.is_thinking else "listening"
 
     def _publish(self) -> None:
-        floor, shared, closing = self._floor, self._shared, self._closing
+        floor, closing = self._floor, self._ending.closing
         if closing is not None and closing.done:
             return
         state = self._agent_state()
-        winding_down = closing is not None and (closing.hung_up or not self._has_work())
+        winding_down = closing is not None and (closing.hung_up or not self._ending.has_work())
         if not floor.cutting and not winding_down:
             self._presence.set_agent(state)
         tools_run = self._speaker.is_running_tools()
         busy = tools_run or self._intake.busy or bool(floor.queue) or closing is not None
         self._presence.tick(busy=busy, timeout=floor.options.user_away_timeout)
-        view = floor.view(shared.said)
-        current = (
-            view
-            if floor.user.turn_id is not None
-            else evolve(view, agent_said=shared.view.agent_said)
-        )
-        if current != shared.view:
+        self._show_floor()
+        self._set_hold_audio(waiting=tools_run and not self._ending.hung_up)
+
+    def _show_floor(self) -> None:
+        shared, view = self._shared, self._floor.view(self._shared.said)
+        # The agent's words change all the time, and matter only while the user has a turn open.
+        said = view.agent_said if self._floor.user.turn_id is not None else shared.view.agent_said
+        if evolve(view, agent_said=said) != shared.view:
             shared.view = view
             self._out.append(view)
-        talking = floor.user.speaking or (floor.head is not None and floor.head.heard)
-        gone = closing is not None and closing.hung_up
-        hold = self._cast.top.spec.hold_audio if tools_run and not (talking or gone) else None
-        if hold is not shared.holding:
-            shared.holding = hold
+
+    def _set_hold_audio(self, *, waiting: bool) -> None:
+        user, queue = self._floor.user, self._floor.queue
+        talking = (
+            user.speaking or user.deciding or any(each.heard or each.is_reply for each in queue)
+        )
+        hold = self._cast.top.spec.hold_audio if waiting and not talking else None
+        if hold is not self._shared.holding:
+            self._shared.holding = hold
             self._out.append(s.SetHoldAudio(hold))

@@ -1,15 +1,17 @@
 """Builds the user's turn from sounds and transcripts. `TurnTaking` decides what becomes of it."""
 
+import math
+
 from attrs import define, field
 
 from ..messages.audio import SpeechContinued, SpeechEnded, SpeechPaused, SpeechStarted, VADEvent
 from ..messages.events import UserTurnDropped
 from ..messages.transcripts import Transcript
-from ..messages.turns import Configure, FloorView, TurnAmended, TurnOutput, WordsHeard
+from ..messages.turns import AskTurnModel, Configure, FloorView, TurnAmended, TurnOutput, WordsHeard
 from ..text.words import has_words
 from .endpointing import Pace
 from .timers import ROUNDING, Timers
-from .user_turn import LastCommit, UserTurn, Voice
+from .user_turn import LastCommit, Question, UserTurn, Voice
 
 TAIL_WINDOW = 1.0
 """An untimed transcript this soon after a commit belongs to that turn."""
@@ -41,6 +43,7 @@ class Listener:
     last_commit: LastCommit | None = None
     _leftover: Leftover | None = None
     _count: int = 0
+    _questions: int = 0
 
     def item_id(self, turn: UserTurn | None) -> str:
         """The id that this turn's message will have. With no turn, a new one."""
@@ -208,3 +211,29 @@ class Listener:
         if turn.opened_at <= self.floor_left_at <= spoken_until + options.backchannel_boundary[1]:
             return True
         return len(self.config.stages.split_words(turn.words.text)) >= options.min_words
+
+    def commit_time(self, turn: UserTurn) -> float:
+        options, ended_at = self.config.options, turn.stt_ended_at
+        speaking, answer = self.voice.speaking, None
+        if options.turn_detection == "stt":
+            if ended_at is None:
+                # An STT that never ends the turn must not keep its words from an answer.
+                return math.inf if speaking else turn.heard_at + options.timeouts.stream_idle
+            speaking = speaking and self.voice.voiced_at > ended_at
+        elif options.turn_detection == "model" and not self.voice.voiced:
+            question = self._question(turn)
+            if not question.answered:
+                return math.inf
+            answer = question.answer
+        if speaking:
+            return math.inf
+        return turn.end + self.pace.delay(turn.words.finals, answer, options.endpointing)
+
+    def _question(self, turn: UserTurn) -> Question:
+        question, text = turn.question, turn.words.finals
+        if question is None or (question.text, question.end) != (text, turn.end):
+            self._questions += 1
+            question = turn.question = Question(self._questions, text, turn.end)
+            said, pauses = self.floor.agent_said, tuple(self.pace.pauses)
+            self._out.append(AskTurnModel(question.id, text, turn.start, turn.end, said, pauses))
+        return question

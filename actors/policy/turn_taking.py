@@ -1,6 +1,5 @@
 """The turn detector's state machine: when the user's turn interrupts, commits or is dropped."""
 
-import math
 from typing import assert_never
 
 from attrs import evolve
@@ -19,7 +18,6 @@ from ..messages.metrics import EOUMetrics, VADMetrics
 from ..messages.options import Options
 from ..messages.transcripts import Transcript
 from ..messages.turns import (
-    AskTurnModel,
     ClearTurn,
     Configure,
     EndTurn,
@@ -43,7 +41,7 @@ from .overlap_gate import OverlapGate, Trigger, WasBackchannel
 from .realtime_turns import RealtimeTurns
 from .settings import has_true_times
 from .timers import ROUNDING, Timers
-from .user_turn import LastCommit, Outstanding, Question, UserTurn, Words
+from .user_turn import LastCommit, Outstanding, UserTurn, Words
 
 
 class TurnTaking:
@@ -57,7 +55,6 @@ class TurnTaking:
         self._realtime = RealtimeTurns()
         self._activity = UserActivity()
         self._commit_by: float | None = None
-        self._questions = 0
         self._deaf = False
         self._stopped = False
 
@@ -322,7 +319,7 @@ class TurnTaking:
             self._give_up_on_sound(turn)
         if not turn.words.finals or self._outstanding or not user.has_enough_words(turn):
             return
-        if not turn.stuck and not self.timers.due(self._commit_time(turn)):
+        if not turn.stuck and not self.timers.due(self._user.commit_time(turn)):
             return
         if self._discards(turn):
             self._drop(turn, "protected")
@@ -343,32 +340,6 @@ class TurnTaking:
         if voice.speaking:
             turn.silent_since = self.timers.now
         turn.stuck = voice.muted = True
-
-    def _commit_time(self, turn: UserTurn) -> float:
-        user, options, ended_at = self._user, self._options, turn.stt_ended_at
-        speaking, answer = user.voice.speaking, None
-        if options.turn_detection == "stt":
-            if ended_at is None:
-                # An STT that never ends the turn must not keep its words from an answer.
-                return math.inf if speaking else turn.heard_at + options.timeouts.stream_idle
-            speaking = speaking and user.voice.voiced_at > ended_at
-        elif options.turn_detection == "model" and not user.voice.voiced:
-            question = self._question(turn)
-            if not question.answered:
-                return math.inf
-            answer = question.answer
-        if speaking:
-            return math.inf
-        return turn.end + user.pace.delay(turn.words.finals, answer, options.endpointing)
-
-    def _question(self, turn: UserTurn) -> Question:
-        question, user, text = turn.question, self._user, turn.words.finals
-        if question is None or (question.text, question.end) != (text, turn.end):
-            self._questions += 1
-            question = turn.question = Question(self._questions, text, turn.end)
-            said, pauses = user.floor.agent_said, tuple(user.pace.pauses)
-            self._out.append(AskTurnModel(question.id, text, turn.start, turn.end, said, pauses))
-        return question
 
     def _discards(self, turn: UserTurn) -> bool:
         talked_past_it = turn.opened_at <= self._user.floor_left_at < turn.end
@@ -403,7 +374,9 @@ class TurnTaking:
         enough = user.has_enough_words(turn)
         trigger = turn.trigger or ("transcript" if turn.words else None)
         deciding = self._stt_working or (bool(turn.words) and (enough or not automatic))
-        silent_since = max(turn.silent_since, turn.heard_at) if enough else turn.silent_since
+        # Too few words age from when they were spoken, so that late ones cannot join a later turn.
+        counts = enough or user.floor.phase == "paused"
+        silent_since = max(turn.silent_since, turn.heard_at) if counts else turn.silent_since
         return UserActivity(
             turn.id,
             speaking,
