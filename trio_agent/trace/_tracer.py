@@ -10,7 +10,7 @@ from ..actors.messages.agents import AgentSpec
 from ..actors.messages.options import Overrides
 from ..actors.ports import Transport
 from ..actors.runtime import CallContext
-from ._format import FORMAT, VERSION
+from ._format import FORMAT, VERSION, Record
 from ._log import Log
 from ._note_application import PRIVACY_OPTION, ApplicationNotes
 from ._note_decisions import DecisionNotes
@@ -18,6 +18,8 @@ from ._note_hearing import HearingNotes, WatchedTransport
 from ._note_speaking import SpeakingNotes
 from ._privacy import Veil
 
+_SETTLING = 3e-9
+"""On a simulated clock the supervisor handles a message this long after it came."""
 logger = logging.getLogger("trio_agent")
 
 
@@ -34,6 +36,7 @@ class Tracer:
         self._hearing = HearingNotes(log, spec.stages)
         self._speaking = SpeakingNotes(log, transport.sample_rate)
         self._decisions = DecisionNotes(log)
+        self._unhandled: dict[int, list[Record]] = {}
         log.add(
             "trace",
             0.0,
@@ -52,12 +55,18 @@ class Tracer:
         self._application.describe_agent(spec)
 
     def handled(self, handled: Handled) -> None:
+        # On a real clock, messages that wait together are handled together. A replay must see that.
+        for record in self._unhandled.pop(id(handled.message), ()):
+            record["t"] = max(record["t"], handled.t - _SETTLING)
         for notes in (self._hearing, self._application, self._speaking, self._decisions):
             _guarded(notes.note, handled)
 
     def sent(self, message: object) -> None:
         _guarded(self._speaking.note_report, message)
+        count = len(self.log.waiting)
         _guarded(self._application.note_report, message)
+        if records := self.log.waiting[count:]:
+            self._unhandled[id(message)] = records
 
     def produced(self, speech_id: str, part: object) -> None:
         _guarded(self._speaking.note_part, speech_id, part)
