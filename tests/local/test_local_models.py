@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from trio_agent.providers.local._models import piper
 from trio_agent.providers.local._models.alignment import time_words
 from trio_agent.providers.local._models.llama import Llama
 from trio_agent.providers.local._models.onnx import Stop, Stopped
@@ -77,6 +78,17 @@ def test_every_written_word_is_timed(voice):
     lengths = {word.text: word.end - word.start for word in speech.words}
     assert lengths["$12"] > 2 * lengths["the"] > 0
     assert speech.words[-1].end == pytest.approx(len(speech.samples) / voice.sample_rate, abs=0.4)
+
+
+@pytest.mark.models
+def test_a_sentence_made_in_pieces_sounds_as_it_does_whole(voice, monkeypatch):
+    monkeypatch.setattr(piper, "take_vocoder", lambda model, threads: None)
+    text = "A long sentence starts to play well before the end of it has been made."
+    whole = piper.Voice(Store().get("en_US-ljspeech-medium")).synthesize(text, variation=0)
+    pieces = list(voice.begin(text, 1, 0, Stop()).pieces)
+    assert len(pieces[0]) < len(whole.samples) / 8
+    assert np.abs(whole.samples).max() > 0.3
+    np.testing.assert_allclose(np.concatenate(pieces), whole.samples, atol=1e-3)
 
 
 @pytest.mark.models

@@ -90,6 +90,8 @@ def test_a_loop_is_cut_but_a_human_repeat_is_not():
         ("Thanks for watching!", -0.9, 0.5, False),
         ("Ha ha ha", -0.9, 0.1, False),
         ("H-h-h", -0.9, 0.1, False),
+        ("Uh-uh-uh", -0.9, 0.1, False),
+        ("Sigh...", -1.5, 0.3, False),
         ("I went to the shop", -2.1, 0.3, False),
     ],
 )

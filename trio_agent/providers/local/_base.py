@@ -87,12 +87,12 @@ class LocalProvider(Provider, Generic[M]):
             raise TrioAgentError(f"{self.label} was used before `await prepare(runtime)`")
         return self._loaded[name or self.model]
 
-    async def _run_urgently(self, work: Callable[["Stop"], T]) -> T:
+    async def _run_urgently(self, work: Callable[["Stop"], T], stop: "Stop | None" = None) -> T:
         from ._models.onnx import Stop
 
-        stop, queue = Stop(), self._cores.queue(self._kind)
+        stop, queue = stop or Stop(), self._cores.queue(self._kind)
         with self._cores.urgent():
-            return await run_blocking(lambda: work(stop), limiter=queue, stop=stop.request)
+            return await run_blocking(partial(work, stop), limiter=queue, stop=stop.request)
 
     async def _obtain(self, name: str | Path) -> M:
         if name in self._loaded:

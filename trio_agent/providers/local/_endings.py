@@ -9,7 +9,7 @@ from trio_agent.actors.text.words import split_words
 Ending: TypeAlias = Literal["handover", "brief", "statement", "dangling"]
 
 _MOST_BRIEF_WORDS = 3
-_QUESTION_MARKS = ("?", "？", "؟")
+QUESTION_MARKS = ("?", "？", "؟")
 _OPEN_MARKS = (",", "，", "、", "،", ":", "...", "…", "-", "–", "—")
 _HESITATION = re.compile(r"u+h+m*|u+m+|e+r+m+|ä+h+m*|e+u+h+")
 
@@ -41,6 +41,6 @@ def ending_of(text: str, language: str | None) -> Ending:
     if last in _DANGLING.get(code, "").split() and not is_letter:
         return "dangling"
     farewell = code in _FAREWELLS and re.search(rf"\b({_FAREWELLS[code]})$", " ".join(words))
-    if farewell or marked.endswith(_QUESTION_MARKS):
+    if farewell or marked.endswith(QUESTION_MARKS):
         return "handover"
     return "brief" if 0 < len(split_words(text)) <= _MOST_BRIEF_WORDS else "statement"

@@ -12,7 +12,7 @@ from trio_agent.actors.text.words import has_words, split_words
 
 from ._base import language_tag
 
-_EVEN_CONFIDENCE = 0.1
+_EVEN_CONFIDENCE = 0.07
 """An interim this sure is as likely real as not. Whisper gives a clear lone word 0.2 to 0.5."""
 _WORDS_SINCE_A_QUESTION = 6
 """The agent says about this many while the user draws breath, answers and is transcribed."""

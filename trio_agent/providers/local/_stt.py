@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _BACKLOG = 64
 _SHORTEST_WORD = 0.04
+_ONE_WORD = 0.5
 _ENOUGH_TO_TELL_THE_LANGUAGE = 1.5
 _WHISPERS_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}
 
@@ -138,7 +139,7 @@ class _Listener:
         earlier, self._interim = self._interim, None
         if earlier and step.kind == "final" and earlier.step == attrs.evolve(step, kind="draft"):
             return earlier
-        if earlier:
+        if earlier and not _is_first_word(earlier.step):
             earlier.scope.cancel()
         job = _Job(step)
         if step.kind in ("glance", "draft"):
@@ -176,3 +177,8 @@ class _Listener:
         finished = result.text.endswith((".", "?", "!")) and not result.text.endswith("...")
         eager = finished and self._stretches.is_quiet_since(step.end)
         return attrs.evolve(result, is_final=False, eager=eager)
+
+
+def _is_first_word(step: Step) -> bool:
+    """It may be "stop". On a slow CPU, starting again would keep the agent talking."""
+    return step.kind == "glance" and step.end - step.start < _ONE_WORD

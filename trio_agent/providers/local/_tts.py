@@ -18,8 +18,7 @@ from trio_agent.actors.text.timing import spread_words
 from ._base import LocalProvider, language_tag, number
 
 if TYPE_CHECKING:
-    from ._models.onnx import Stop
-    from ._models.piper import Synthesis, Voice
+    from ._models.piper import Voice
 
 _LONGEST_PIECE = 400
 """In characters. The model's memory grows with the square of its input."""
@@ -56,21 +55,31 @@ class PiperTTS(LocalProvider["Voice"], SentenceTTS):
         tag = language_tag(language) if language else ""
         voice = self._model(self.voices.get(tag) or self.voices.get(tag.partition("-")[0]))
         offset = 0.0
-        for piece in textwrap.wrap(sentence, _LONGEST_PIECE, break_on_hyphens=False):
-            speech = await self._run_urgently(partial(self._synthesize, voice, piece))
-            frame = AudioFrame.from_floats(speech.samples, voice.sample_rate)
-            for word in speech.words or spread_words(piece, 0.0, frame.duration):
-                await chunks.send(Word(word.text, word.start + offset, word.end + offset))
-            if frame.duration:
-                await chunks.send(frame)
-            offset += frame.duration
+        for text in textwrap.wrap(sentence, _LONGEST_PIECE, break_on_hyphens=False):
+            offset += await self._speak(voice, text, offset, chunks)
 
-    def _synthesize(self, voice: "Voice", text: str, stop: "Stop") -> "Synthesis":
-        return voice.synthesize(text, speed=self.speed, variation=self.variation, stop=stop)
+    async def _speak(
+        self, voice: "Voice", text: str, offset: float, chunks: SendChannel[AudioFrame | Word]
+    ) -> float:
+        """Returns the length of the audio."""
+        from ._models.onnx import Stop
+
+        stop, length = Stop(), 0.0
+        begin = partial(voice.begin, text, self.speed, self.variation)
+        utterance = await self._run_urgently(begin, stop)
+        for word in utterance.words:
+            await chunks.send(Word(word.text, word.start + offset, word.end + offset))
+        while (
+            samples := await self._run_urgently(lambda _: next(utterance.pieces, None), stop)
+        ) is not None:
+            frame = AudioFrame.from_floats(samples, voice.sample_rate)
+            await chunks.send(frame)
+            length += frame.duration
+        for guess in () if utterance.words else spread_words(text, offset, offset + length):
+            await chunks.send(guess)
+        return length
 
     def _load(self, folder: Path) -> "Voice":
         from ._models.piper import Voice
 
-        voice = Voice(folder, threads=self._threads)
-        voice.synthesize("Hello.")
-        return voice
+        return Voice(folder, threads=self._threads)

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from statistics import median
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -12,16 +13,16 @@ from trio_agent.actors.messages.transcripts import TurnAnswer, TurnQuestion
 from trio_agent.actors.ports import TurnModel
 
 from ._base import LocalProvider
-from ._endings import Ending, ending_of
+from ._endings import QUESTION_MARKS, Ending, ending_of
 
 if TYPE_CHECKING:
     from ._models.smart_turn import SmartTurnNetwork
 
 _SHORTEST, _LONGEST = 0.4, 2.0
 _AFTER_A_FEW_WORDS = 0.7
-_AFTER_A_STATEMENT = 1.0
+_AFTER_A_STATEMENT = 0.95
 """People pause about this long between their sentences, and each one sounds finished."""
-_FOR_DOUBT = 0.4
+_AFTER_AN_OPEN_TONE = 1.25
 _RECENT_PAUSES = 3
 _PACE_MARGIN = 0.2
 
@@ -74,9 +75,10 @@ class SmartTurn(LocalProvider["SmartTurnNetwork"], TurnModel):
 
 def _wait(ending: Ending, finished: float, question: TurnQuestion) -> float:
     """In seconds, under the recommended delays. Other delays stretch it in proportion."""
-    doubt = _FOR_DOUBT * (1 - finished)
-    if ending == "brief":
-        was_asked = question.agent_said.rstrip().endswith(("?", "？", "؟"))
-        return (_SHORTEST if was_asked else _AFTER_A_FEW_WORDS) + doubt
-    usual_pause = float(np.median(question.pauses[-_RECENT_PAUSES:] or [0.0]))
-    return max(_AFTER_A_STATEMENT + doubt, usual_pause + _PACE_MARGIN)
+    was_asked = question.agent_said.rstrip().endswith(QUESTION_MARKS)
+    after_few = _SHORTEST if was_asked else _AFTER_A_FEW_WORDS
+    by_words = after_few if ending == "brief" else _AFTER_A_STATEMENT
+    wait = finished * by_words + (1 - finished) * _AFTER_AN_OPEN_TONE
+    if ending == "brief" or not question.pauses:
+        return wait
+    return max(wait, median(question.pauses[-_RECENT_PAUSES:]) + _PACE_MARGIN)
