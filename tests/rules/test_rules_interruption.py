@@ -125,6 +125,13 @@ async def test_a2_it_is_asked_every_tenth_of_a_second_and_once_more_at_the_end(a
         assert getattr(metrics.metrics, name) == getattr(event, name)
 
 
+async def test_a2_it_is_told_the_transcripts_confidence(autojump_clock):
+    detector = SpyDetector()
+    final = {"at": 4.9, "text": "Yeah.", "start": 4, "end": 4.8, "confidence": 0.4}
+    await ask(detector, YEAH, stt={"aligned": True, "transcripts": [final]})
+    assert detector.questions[-1].confidence == 0.4
+
+
 async def test_a2_the_window_is_three_seconds_and_trimmed_for_the_first_overlap(autojump_clock):
     detector = SpyDetector()
     options = {"interruption.keep_audio": True}

@@ -42,7 +42,9 @@ def run(args: argparse.Namespace) -> int:
             call = partial(simulate, scenario, make_agent(), record=folder)
             held += _report(path, trio.run(call, clock=SkippingClock()), args)
     if not args.json:
-        print(f"{held} of {len(scenarios)} scenarios hold")
+        unchecked = sum(each.expect.is_empty for each in scenarios.values())
+        note = f" ({unchecked} with nothing in [expect])" if unchecked else ""
+        print(f"{held} of {len(scenarios)} scenarios hold{note}")
     return 0 if held == len(scenarios) else 1
 
 
@@ -51,7 +53,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if not path.is_dir():
             files.append(path)
-        elif found := sorted(p for p in path.rglob("[!.]*.toml") if p.is_file()):
+        elif found := sorted(p for p in path.rglob("[!.]*.[Tt][Oo][Mm][Ll]") if p.is_file()):
             files += found
         else:
             raise ConfigError(f"{path}: this folder has no .toml files")

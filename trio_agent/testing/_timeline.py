@@ -36,7 +36,7 @@ def describe_event(event: e.Event) -> str:
         case e.FunctionToolsExecuted(calls):
             detail = ", ".join(call.name for call in calls)
         case _:
-            detail = _fields(e.to_plain(event), "t", "type", "history", "probabilities")
+            detail = _fields(e.to_plain(event), "t", "type", "history", "item_id", "probabilities")
     return f"{event.type:<25} {detail}"
 
 
