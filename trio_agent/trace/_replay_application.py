@@ -25,13 +25,27 @@ from ..actors.messages.turns import ClearTurn
 from ._format import REQUESTS, Record
 from ._note_application import task_name
 from ._replay_providers import Providers
-from ._script import Job, nearest
+from ._script import Job, Script, nearest
 from ._stage import Stage
 
 _BEYOND_THE_END = 0.1
-_A_SHADE = 1e-11
-_PATIENCE = 8
+_A_SHADE = 2e-12
+_PATIENCE = 32
 _SILENCE = AudioFrame(np.zeros(16000, np.int16), 16000)
+
+
+def _order_within_instants(script: Script) -> dict[int, int]:
+    """For each request, by identity, the one that was made just before it at the same time."""
+    ends = ((job.began, job.end) for job in script.jobs.values())
+    # The engine itself ends the other tools.
+    own = {id(end) for began, end in ends if end and began and not _was_stopped(end)}
+    made = script.trace.of_type(*REQUESTS, "hook_finished", "tool_finished")
+    made = [each for each in made if each["type"] != "tool_finished" or id(each) in own]
+    return {id(later): id(first) for first, later in pairwise(made) if first["t"] == later["t"]}
+
+
+def _was_stopped(end: Record | None) -> bool:
+    return end is None or end.get("outcome") in ("cancelled", "timed_out")
 
 
 class RecordedApplication:
@@ -42,8 +56,7 @@ class RecordedApplication:
         self._providers = Providers(stage)
         self._agents: dict[int, _Agent] = {}
         self.unused_jobs = list(stage.script.jobs.values())
-        made = stage.script.trace.of_type(*REQUESTS, "hook_finished", "tool_finished")
-        self._comes_after = {id(b): id(a) for a, b in pairwise(made) if a["t"] == b["t"]}
+        self._comes_after = _order_within_instants(stage.script)
         self._made: set[int] = set()
         ends = stage.script.trace.of_type("speech_done", "task_over")
         self._ended_at = {
@@ -182,7 +195,7 @@ class _Agent:
         if job is None:
             return None
         stage, end = self._application.stage, job.end
-        was_stopped = end is None or end.get("outcome") in ("cancelled", "timed_out")
+        was_stopped = _was_stopped(end)
         steps = job.requests if end is None or was_stopped else [*job.requests, end]
         in_open_task = sum(
             (step["type"] == "begin_task") - (step["after"] or "").startswith("task_")

@@ -177,22 +177,26 @@ class RecordedTransport(Transport):
 
     def retract(self, *, seamless: bool) -> float:
         now = self._stage.call.now()
-        record, unheard = self._recorded(now, seamless), self._horizon - now
-        seconds = max(0.0, unheard - (record["left"] if record else self._usually_left(seamless)))
-        if record and abs(self._sent - record["kept"] - seconds) <= max(self._stage.slack, _CLOSE):
-            seconds = self._sent - record["kept"]
-        self._sent, self._horizon = 0.0, self._horizon - seconds
+        passed, unheard = self._recorded_up_to(now, seamless), self._horizon - now
+        left = passed[-1]["left"] if passed else self._usually_left(seamless)
+        seconds = max(0.0, unheard - left)
+        exactly = self._sent - sum(record["kept"] for record in passed)
+        if passed and abs(exactly - seconds) <= max(self._stage.slack, _CLOSE):
+            seconds = exactly
+        self._sent = 0.0 if passed else self._sent - seconds
+        self._horizon -= seconds
         return seconds
 
-    def _recorded(self, now: float, seamless: bool) -> Record | None:
+    def _recorded_up_to(self, now: float, seamless: bool) -> list[Record]:
+        """The retractions after the last that was found, up to this one. Empty if it is new."""
         for index in range(self._next, len(self._retractions)):
             record = self._retractions[index]
             if record["t"] > now + max(self._stage.slack, _CLOSE):
                 break
             if record["seamless"] == seamless and record["t"] >= now - _CLOSE:
-                self._next = index + 1
-                return record
-        return None
+                first, self._next = self._next, index + 1
+                return self._retractions[first : self._next]
+        return []
 
     def _usually_left(self, seamless: bool) -> float:
         header = self._stage.script.trace.header
