@@ -47,6 +47,7 @@ async def test_the_threshold_sets_how_sure_an_interim_must_be():
     assert await verdict("stop", final=False, confidence=0.02) is None
     assert await verdict("stop", final=False, confidence=0.3) is True
     assert await verdict("stop", final=False, confidence=0.3, threshold=0.9) is None
+    assert await verdict("stop", final=False, min_duration=0.6) is None
     assert await verdict("stop", threshold=1) is True
     assert await verdict("yes", threshold=0) is False
 

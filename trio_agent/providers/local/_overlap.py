@@ -52,10 +52,10 @@ class LocalOverlap(OverlapDetector):
             return None
         if not has_words(text) or self._lets_the_agent_go_on(text, question):
             return 0.0
+        if not question.is_final and question.now - question.start < question.min_duration:
+            return None
         if question.is_final or question.confidence is None:
             return 1.0
-        if question.now - question.start < question.min_duration:
-            return None
         confidence = max(question.confidence, 0.0)
         return confidence / (confidence + _EVEN_CONFIDENCE)
 
