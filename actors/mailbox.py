@@ -39,7 +39,7 @@ class Outbox(Generic[T_contra]):
             raise QueueFullError("the session has too many messages waiting") from None
 
     async def send(self, message: T_contra) -> None:
-        while self.backlog >= _CROWDED:
+        while self.backlog >= _CROWDED:  # noqa: ASYNC110 (only in a flood, and for one batch)
             await trio.sleep(_INSTANT)
         await self._channel.send((self.rank, message))
 

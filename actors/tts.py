@@ -190,12 +190,17 @@ async def _attempt(
                 state.announced, state.began = True, trio.current_time()
                 reports.post(Milestone(job.speech_id, "synthesis_began"))
         elif len(chunk.samples):
-            if state.ttfb is None:
+            if is_first := state.ttfb is None:
                 state.ttfb = trio.current_time() - state.began
                 reports.post(Milestone(job.speech_id, "first_audio"))
             state.duration += chunk.duration
             watchdog.feed(produced=True)
             await audio.send(chunk)
+            if is_first:
+                # Let playout go first, even if the provider has all the rest ready. After one
+                # checkpoint the two tasks would only be level.
+                await trio.lowlevel.checkpoint()
+                await trio.lowlevel.checkpoint()
         while watchdog.produced and state.early_words:
             await track.send(state.early_words.pop(0), watchdog)
 

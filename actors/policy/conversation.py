@@ -17,7 +17,7 @@ from .ending import Ending, add_usage
 from .floor import Floor
 from .history import History
 from .intake import Intake
-from .presence import Presence
+from .presence import AGENT_STATES, Presence
 from .settings import resolve_options
 from .speaker import Speaker
 from .speech import Speech
@@ -293,13 +293,13 @@ class Conversation:
         return not (taken or unsettled or self._ending.hung_up or self._speaker.is_thinking)
 
     def _agent_state(self) -> e.AgentState:
-        head = self._floor.head
-        if head is not None and head.playback is not None:
-            if head.playback.gate == "paused":
-                return "listening"
-            if head.playback.audible:
-                return "speaking"
-        return "thinking" if self._speaker.is_thinking or self._intake.is_thinking else "listening"
+        playback = self._floor.head.playback if self._floor.head else None
+        facts = {
+            "paused": playback is not None and playback.gate == "paused",
+            "audio plays": playback is not None and playback.audible,
+            "a reply is on its way": self._speaker.is_thinking or self._intake.is_thinking,
+        }
+        return next((state for fact, state in AGENT_STATES if facts[fact]), "listening")
 
     def _publish(self) -> None:
         floor, closing = self._floor, self._ending.closing

@@ -1,5 +1,7 @@
 """Who has the floor: the queue of speeches, and their holds, pauses, resumes and cuts."""
 
+from collections.abc import Mapping
+
 from attrs import define, evolve, field
 
 from ..messages.commands import Command
@@ -10,6 +12,19 @@ from ..messages.turns import EndTurn, FloorView, UserActivity
 from .history import History
 from .speech import Playback, Speech
 from .timers import Timers
+
+GATE_MOVES: Mapping[tuple[Gate | None, Gate], str | None] = {
+    (None, "open"): "floor_free",
+    (None, "held"): "user_speaking",
+    (None, "paused"): None,
+    ("open", "held"): "user_speaking",
+    ("open", "paused"): None,
+    ("held", "open"): "user_silent",
+    ("held", "paused"): None,
+    ("paused", "open"): "false_interruption",
+    ("paused", "held"): "user_speaking",
+}
+"""Every move of the speech that has the floor, and its reason. A pause takes its trigger's."""
 
 
 @define
@@ -137,16 +152,14 @@ class Floor:
         still_paused = old == "paused" and user.turn_id is not None and not protected
         # The turn waits for a protected speech, so that speech must not wait for the turn.
         spared = user.deciding and not (protected or self._is_exposed(speech, user.turn_id))
-        gate: Gate
+        gate: Gate = "open"
         if still_paused or self._triggered(speech):
-            gate, reason = "paused", user.trigger or ""
+            gate = "paused"
         elif not speech.heard and (user.holding or spared):
-            gate, reason = "held", "user_speaking"
-        else:
-            gate = "open"
-            reason = {None: "floor_free", "paused": "false_interruption"}.get(old, "user_silent")
+            gate = "held"
         if gate == old:
             return
+        reason = GATE_MOVES[old, gate] or user.trigger or ""
         playback = speech.playback = speech.playback or Playback(self._history.reserve())
         playback.gate = gate
         if gate == "open":

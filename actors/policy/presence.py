@@ -6,6 +6,13 @@ from ..messages.commands import Command
 from ..messages.events import AgentState, AgentStateChanged, UserIdle, UserState, UserStateChanged
 from .timers import Timers
 
+AGENT_STATES: tuple[tuple[str, AgentState], ...] = (
+    ("paused", "listening"),
+    ("audio plays", "speaking"),
+    ("a reply is on its way", "thinking"),
+)
+"""The first fact that holds gives the agent's state. If none does, it is listening."""
+
 
 @define
 class Presence:

@@ -1,6 +1,8 @@
 """One stretch of a speech: its audio, its text, and which words a position in it has covered."""
 
+import bisect
 from collections import deque
+from operator import itemgetter
 
 import numpy as np
 from attrs import define, field
@@ -91,12 +93,18 @@ class Segment:
 
     def show(self, position: float | None) -> str:
         """The text that has begun to play since last asked; with no position, all the rest."""
-        until = len(self.text)
-        if position is not None:
-            begun = (end for word, end in self._words() if word.start < position)
-            until = max(begun, default=0)
-        text, self._shown = self.text[self._shown : until], max(self._shown, until)
-        return text
+        shown = self._shown
+        if position is None:
+            self._shown = len(self.text)
+        else:
+            while (following := self._next_word()) and following[0].start < position:
+                self._shown = following[1]
+        return self.text[shown : self._shown]
+
+    def _next_word(self) -> tuple[Word, int] | None:
+        words = self._words()
+        index = bisect.bisect(words, self._shown, key=itemgetter(1))
+        return words[index] if index < len(words) else None
 
     def next_word_at(self) -> float | None:
-        return next((word.start for word, end in self._words() if end > self._shown), None)
+        return following[0].start if (following := self._next_word()) else None

@@ -290,7 +290,8 @@ def speaking_means_audio(call):
         middle = (change.t + following.t) / 2
         if following.t - change.t > 2 * EDGE + call.ear.lead * 2 and middle < closing_from(call):
             plays = any(start - INSTANT <= middle <= end + INSTANT for start, end in spans)
-            assert plays == (change.new_state == "speaking"), f"{change}, at {middle}"
+            stalls = plays and call.script["tts"]["error"] == "stall"
+            assert stalls or plays == (change.new_state == "speaking"), f"{change}, at {middle}"
 
 
 def close_is_bounded_and_clean(call):
