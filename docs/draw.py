@@ -1,4 +1,4 @@
-"""Redraws the manual's diagrams from the engine's own tables. A test checks that they are current."""
+"""Redraws the manual's diagrams from the engine's tables. A test checks that they are current."""
 
 import re
 from pathlib import Path

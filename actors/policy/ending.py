@@ -91,6 +91,7 @@ class Ending:
             for step in speaker.steps.open:
                 if self._cast.is_suspended(step.speech.frame):
                     speaker.steps.drop(step, "closed", barge_in=False)
+                    step.speech.frame.unseen_results.clear()
             self._cast.pop_to(1, "closed")
             self._intake.drop_guess()
             floor.user = UserActivity()

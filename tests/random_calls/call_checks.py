@@ -224,7 +224,7 @@ def a_turn_starts_after_the_last_resume(call):
     spoken_at = {
         each["text"].split()[0]: each["start"] for each in call.script["user"] if each["text"]
     }
-    resumes = [event.t for event in of_type(call, "agent_false_interruption")]
+    resumes = [e.t for e in of_type(call, "agent_false_interruption") if e.t < closing_from(call)]
     if action_times(call, "deaf", "clear") or "endpointing.stuck_timeout" in str(call.script):
         return
     for message in (each for each in messages(call, "user") if each.metrics):
