@@ -47,6 +47,8 @@ def test_the_page_explains_a_call(busy_call, open_page):
     parts = [each.get_attribute("title") for each in cut_reply.locator(".latency i").all()]
     assert "end of turn: 0.50 s" in parts and "first audio: 0.20 s" in parts
 
+    assert page.locator("dd").all_inner_texts() == ["0:24", "3", "1", "1", "1", "1.15 s"]
+
     page.fill("input", "0:11")
     page.press("input", "Enter")
     assert "The agent pauses: the overlap detector" in page.inner_text("#now")

@@ -38,7 +38,7 @@ def latencies(script: Script) -> dict[str, dict[str, float]]:
     found = {}
     for item in script.trace.of_type("item"):
         speech, metrics = script.speeches.get(item["speech"]), item["metrics"] or {}
-        if speech is not None and speech.start["kind"] in ("reply", "follow_up"):
+        if metrics and speech is not None and speech.start["kind"] in ("reply", "follow_up"):
             parts = {name: metrics.get(name) for name in LATENCY_PARTS}
             found[speech.id] = {k: v for k, v in parts.items() if isinstance(v, int | float)}
     return found
@@ -47,7 +47,9 @@ def latencies(script: Script) -> dict[str, dict[str, float]]:
 def story(script: Script, decisions: Sequence[Decision]) -> str:
     rows = [*_caller_rows(script), *_agent_rows(script), *_error_rows(script)]
     rows += [
-        (d.t, d.kind, _LABELS[d.kind], escape(d.text), "") for d in decisions if d.kind in _LABELS
+        (d.t, d.kind, _LABELS[d.kind], escape(d.text), "")
+        for d in decisions
+        if d.kind in _LABELS and (d.kind, d.reason) != ("overlap", "interruption")
     ]
     return "\n".join(
         f'<li class="{kind}" data-t="{t:.3f}"><button>{clock_time(t)}</button>'
