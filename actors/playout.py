@@ -240,6 +240,9 @@ async def playout(
     while True:
         messages = await receive_until(inbox, call.deadline(exact))
         now = call.now()
+        if now >= exact - SLACK:
+            # What has played to its end is over, whatever is asked at the same moment.
+            player.pump(now)
         for _, message in messages + drain(inbox):
             player.handle(message, now)
         rough, exact = player.pump(now)

@@ -51,7 +51,13 @@ def nothing_crashes(call):
 def every_word_is_committed_once_or_dropped(call):
     kept = [message.text for message in messages(call, "user")]
     dropped = of_type(call, "user_turn_dropped")
-    assert all(event.reason for event in dropped)
+    could_be = {
+        "backchannel": call.script["stt"]["aligned"],
+        "cleared": action_times(call, "clear"),
+        "protected": any(values_of(call, "interruption.discard_if_protected", False)),
+        "too_few_words": any(values_of(call, "interruption.min_words", 0)),
+    }
+    assert all(could_be[event.reason] for event in dropped), f"no cause for {dropped}"
     counts = Counter(" ".join(kept + [event.transcript for event in dropped]).split())
     doubled = [word for word, count in counts.items() if count > 1 and word.startswith("u")]
     assert not doubled, f"counted twice: {doubled}"
