@@ -270,3 +270,10 @@ def test_the_manuals_actor_and_the_end_call_tool_work_from_a_graph_file():
     result = cli("run", "g.toml", "--input", "a.wav", "--fast", "--json")
     assert conversation(result.stdout) == ["pin ####", "Goodbye for now."]
     assert json.loads(result.stdout.splitlines()[-1])["reason"] == "agent_hang_up"
+
+
+def test_a_line_over_the_limit_is_bad_input_and_the_call_so_far_is_kept():
+    result = cli("run", "chat.toml", "--text", "--out", "out", typed="one\n" + "x" * 100_001)
+    assert result.returncode == 2
+    assert "line 2 is longer than the limit" in result.stderr
+    assert '"one"' in next(Path("out").glob("*/events.jsonl")).read_text()

@@ -87,6 +87,9 @@ async def _talk(console: Console, graph: Graph, args: argparse.Namespace) -> int
             tell(f"{'Type a line and press Enter' if args.text else 'Speak'}. Ctrl-C hangs up.")
         await console.hold_call(runtime, transport, folder)
     _say_where(folder)
+    if args.text and (failure := console.last_failure) and failure.source == "mic":
+        # The mic actor reads the transport, and typed lines fail only by being bad input.
+        raise ConfigError(failure.message)
     return console.status()
 
 
