@@ -3,7 +3,7 @@ import pytest
 from trio_agent.actors import ports
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.runtime import open_runtime
-from trio_agent.graph import _DEFAULT_OVERLAP, Graph
+from trio_agent.graph import Graph
 from trio_agent.providers.registry import _CLASSES, build_stage
 
 
@@ -64,8 +64,7 @@ def test_defaults_that_cannot_be_used_fall_away(arguments, stages):
 
 
 @pytest.mark.parametrize("removed", [{"tts": None}, {"vad": None}, {"stt": TurnFindingSTT()}])
-def test_the_default_overlap_detector_needs_a_vad_a_timed_stt_and_a_tts(monkeypatch, removed):
-    monkeypatch.setattr("trio_agent.graph._DEFAULT_OVERLAP", "scripted")
+def test_the_default_overlap_detector_needs_a_vad_a_timed_stt_and_a_tts(removed):
     assert Graph().providers["overlap"]
     assert not Graph(**removed).providers["overlap"]
 
@@ -108,8 +107,6 @@ def test_a_model_name_may_hold_slashes_and_colons_and_choose_the_class():
 
 
 NAMES = [(stage, name) for stage, names in _CLASSES.items() for name in names]
-if _DEFAULT_OVERLAP is None:
-    NAMES.remove(("overlap", "local"))
 
 
 @pytest.mark.parametrize(("stage", "name"), NAMES)

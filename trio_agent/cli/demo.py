@@ -9,7 +9,7 @@ import trio
 
 from ..demo.caller import Caller
 from ..demo.clips import make_clip
-from ..demo.steps import INSTRUCTIONS, STEPS, Outcome
+from ..demo.steps import ASK_FOR_MORE, INSTRUCTIONS, STEPS, Outcome
 from ..graph import Graph
 from .console import Console, check_writable, tell, view_for
 from .terminal import printable
@@ -47,7 +47,7 @@ async def _hold_call(graph: Graph, folder: Path) -> Sequence[Outcome]:
     async with console.open() as runtime:
         tell("Loading the local models. The first run downloads them.")
         await graph.prepare(runtime)
-        clips = [await make_clip(step.words, runtime) for step in STEPS]
+        clips = {step: await make_clip(step.words, runtime) for step in (*STEPS, ASK_FOR_MORE)}
         caller = Caller(STEPS, clips, view.add_remark)
         await console.hold_call(runtime, caller, folder)
     if console.was_interrupted:

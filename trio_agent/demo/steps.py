@@ -10,6 +10,7 @@ from ..actors.messages.events import (
     PlaybackPaused,
     PlaybackResumed,
     PlaybackStarted,
+    UserTurnDropped,
 )
 
 INSTRUCTIONS = "You are a friendly science guide on the phone. Answer in plain spoken sentences."
@@ -19,6 +20,8 @@ INSTRUCTIONS = "You are a friendly science guide on the phone. Answer in plain s
 class Outcome:
     description: str
     is_shown_by: Callable[[Event], bool]
+    needs_answer: bool = True
+    """It can come about only while an answer lasts."""
 
 
 @frozen
@@ -32,14 +35,9 @@ class Step:
     outcomes: tuple[Outcome, ...]
 
 
-def _on(kind: type[Event], description: str) -> Outcome:
-    return Outcome(description, lambda event: isinstance(event, kind))
-
-
-def _on_finish(description: str, *, interrupted: bool) -> Outcome:
-    return Outcome(
-        description,
-        lambda event: isinstance(event, PlaybackFinished) and event.interrupted == interrupted,
+def _is(kind: type[Event], **fields: object) -> Callable[[Event], bool]:
+    return lambda event: (
+        isinstance(event, kind) and all(getattr(event, key) == fields[key] for key in fields)
     )
 
 
@@ -48,21 +46,39 @@ STEPS = (
         "asks a question",
         "Can you explain in detail why the sky is blue?",
         delay=0.5,
-        outcomes=(_on(PlaybackStarted, "the agent answers"),),
+        outcomes=(Outcome("the agent answers", _is(PlaybackStarted), needs_answer=False),),
     ),
+    # The laugh is too long for a backchannel, so it pauses the answer wherever it falls.
     Step(
         "laughs over the answer",
         None,
         delay=1.2,
-        outcomes=(_on(PlaybackPaused, "it pauses"), _on(PlaybackResumed, "it resumes")),
+        outcomes=(
+            Outcome("it pauses", _is(PlaybackPaused)),
+            Outcome("it resumes", _is(PlaybackResumed)),
+        ),
+    ),
+    # Any word interrupts in a resume's first second, and "yes" might answer a question.
+    Step(
+        'says "wow"',
+        "Wow.",
+        delay=1.5,
+        outcomes=(Outcome("the agent talks on", _is(UserTurnDropped, reason="backchannel")),),
     ),
     Step(
         "barges in",
         "Now tell me the capital of France instead.",
-        delay=1.2,
+        delay=0.5,
         outcomes=(
-            _on_finish("the answer is cut", interrupted=True),
-            _on_finish("a new one plays", interrupted=False),
+            Outcome("the answer is cut", _is(PlaybackFinished, interrupted=True)),
+            Outcome(
+                "a new one plays", _is(PlaybackFinished, interrupted=False), needs_answer=False
+            ),
         ),
     ),
 )
+
+ASK_FOR_MORE = Step(
+    "asks for more", "Please explain that again, step by step.", delay=2.0, outcomes=()
+)
+"""Taken when an answer ends before the caller has finished talking over it."""
