@@ -67,14 +67,17 @@ class _Watched:
 
     _channel: trio.MemorySendChannel[Any]
     _show: Callable[[object], None]
+    _kind: type
 
     async def send(self, item: object) -> None:
         await self._channel.send(item)
-        self._show(item)
+        if isinstance(item, self._kind):
+            self._show(item)
 
     def send_nowait(self, item: object) -> None:
         self._channel.send_nowait(item)
-        self._show(item)
+        if isinstance(item, self._kind):
+            self._show(item)
 
 
 def start_actors(
@@ -180,8 +183,8 @@ async def _speech(
 ) -> None:
     """One speech's LLM and TTS, on fresh channels."""
 
-    def watched(channel: trio.MemorySendChannel[Any]) -> Any:
-        return _Watched(channel, partial(produced, job.speech_id)) if produced else channel
+    def watched(channel: trio.MemorySendChannel[Any], kind: type = object) -> Any:
+        return _Watched(channel, partial(produced, job.speech_id), kind) if produced else channel
 
     track = tts.Track(watched(items), to_playout, rate)
     sentences, to_speak = trio.open_memory_channel[ReplyPart](_SENTENCES)
@@ -196,7 +199,7 @@ async def _speech(
 
     async def write() -> None:
         with sentences:
-            await guarded("llm", llm.llm, watched(sentences))
+            await guarded("llm", llm.llm, watched(sentences, str))
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(write)

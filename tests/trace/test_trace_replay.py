@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import trio
 from call_runner import run_call
@@ -18,7 +19,15 @@ from traced_calls import (
     rewrite,
 )
 
-from trio_agent import Agent, ConfigError, SkippingClock, function_tool
+from trio_agent import (
+    Agent,
+    AudioFrame,
+    ConfigError,
+    RealtimeModel,
+    SkippingClock,
+    Transcript,
+    function_tool,
+)
 from trio_agent.cli import main
 from trio_agent.providers.scripted import ScriptedLLM
 from trio_agent.testing import simulate
@@ -203,6 +212,38 @@ def test_no_user_code_runs_and_its_splitter_still_counts(tmp_path):
 def test_the_transports_ways_are_replayed(line, tmp_path, trace_only):
     result, trace = record({**BUSY_CALL, "call": line}, tmp_path)
     assert_replays(result.events, trace)
+
+
+def test_a_speech_to_speech_model_is_replayed(tmp_path, trace_only):
+    class Model(RealtimeModel):
+        async def transcribe(self, audio, transcripts, language):
+            for item, wait, text in (("a", 1.9, "Count to ten."), ("b", 2.3, "Stop please.")):
+                await trio.sleep(wait)
+                await transcripts.send(Transcript(text, item_id=item, end_of_turn=True))
+            await trio.sleep_forever()
+
+        async def generate(self, request, chunks):
+            for word in COUNTING.split():
+                await trio.sleep(0.1)
+                for chunk in (
+                    word[:2],
+                    word[2:] + " ",
+                    AudioFrame(np.zeros(9600, np.int16), 24000),
+                ):
+                    await chunks.send(chunk)
+
+        async def synthesize(self, text, chunks, language):
+            raise NotImplementedError
+
+        async def truncate(self, item_id, heard):
+            pass
+
+    providers = dict.fromkeys(("stt", "llm", "tts"), Model())
+    for private in (False, True):
+        options = {"turn_detection": "realtime", "recording.private": private}
+        result, trace = record(BARGE_IN, tmp_path, providers=providers, options=options)
+        assert [each.interrupted for each in result.find("playback_finished")] == [True, False]
+        assert_replays(result.events, trace)
 
 
 def test_a_fallback_is_replayed(tmp_path, trace_only):

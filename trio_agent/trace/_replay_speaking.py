@@ -52,8 +52,11 @@ class RecordedSpeeches:
         if kind == "say":
             return same
         alike = self._by_prompt[self._key(kind, prompt)]
-        if same is not None and same in alike and abs(same.t - now) <= slack:
-            return same
+        if same is not None and abs(same.t - now) <= slack:
+            # A speech-to-speech model may be asked just before its transcript comes, or just after.
+            lacks_words = not (prompt and same.start["prompt"])
+            if same in alike or lacks_words:
+                return same
         near = [each for each in alike if abs(each.t - now) <= _SAME_EXCHANGE]
         # Early replies that were discarded have the same prompt, but no audio.
         return nearest([each for each in near if each.go is not None] or near or alike, now)
