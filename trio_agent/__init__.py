@@ -71,24 +71,32 @@ from .agent import Agent
 from .chat_context import ChatContext, UserMessage
 from .graph import Graph
 from .handles import SpeechHandle, Update
-from .session import Session, open_session
-from .task import AgentTask
+from .session import open_session
 from .tools import FunctionTool, RunContext, ToolFlag, Toolset, end_call, function_tool
 
 if TYPE_CHECKING:
     from . import aio
+    from ._agent_task import AgentTask
+    from ._session import Session
     from .tools.mcp import MCPToolset
     from .transports import LocalAudio, Recording, TextLines
 else:
+    # These bring in asyncio, numpy or the engine, so they are imported when first used.
+    _LATE = {
+        "AgentTask": "._agent_task",
+        "LocalAudio": ".transports",
+        "MCPToolset": ".tools.mcp",
+        "Recording": ".transports",
+        "Session": "._session",
+        "TextLines": ".transports",
+    }
 
     def __getattr__(name: str) -> Any:
-        # These bring in asyncio or numpy, so they are imported when first used.
         if name == "aio":
             return importlib.import_module(".aio", __name__)
-        if name not in __all__:
+        if name not in _LATE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = ".tools.mcp" if name == "MCPToolset" else ".transports"
-        return getattr(importlib.import_module(module, __name__), name)
+        return getattr(importlib.import_module(_LATE[name], __name__), name)
 
 
 __all__ = [

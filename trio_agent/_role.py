@@ -23,7 +23,7 @@ from .handles import Update
 from .tools import FunctionTool, RunContext, render_output
 
 if TYPE_CHECKING:
-    from .session import Session
+    from ._session import Session
 
 
 @frozen

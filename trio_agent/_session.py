@@ -114,7 +114,8 @@ class Session:
         handles, source = self._desk.handles, origin.get()
         if len(handles) >= MAX_QUEUED_SPEECHES:
             raise QueueFullError(f"{MAX_QUEUED_SPEECHES} speeches are waiting already")
-        handle = SpeechHandle(f"speech_{next(self._numbers)}", self._post)
+        speech_id = f"speech_{next(self._numbers)}"
+        handle = SpeechHandle(speech_id, lambda force: self._post(c.Interrupt(force, speech_id)))
         if self.close_reason is not None:
             handle._end("dropped", "closed")
             return handle

@@ -19,7 +19,7 @@ from .actors.ports import Transport
 from .actors.wiring import Taps
 
 if TYPE_CHECKING:
-    from .session import Session
+    from ._session import Session
 
 logger = logging.getLogger("trio_agent")
 

@@ -19,7 +19,7 @@ from .tools import Toolset
 
 if TYPE_CHECKING:
     from ._role import Role
-    from .session import Session
+    from ._session import Session
 
 
 class _Inherit(Enum):

@@ -1,22 +1,23 @@
 """What the session's methods return at once, and can be awaited."""
 
 from collections.abc import Callable, Generator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import trio
 
-from .actors.messages.commands import Interrupt, Outcome
+if TYPE_CHECKING:
+    from .actors.messages.commands import Outcome
 
 
 class SpeechHandle:
     """One `say()` or reply, with its tools and their follow-ups. Await it to wait for its end."""
 
-    def __init__(self, speech_id: str, post: Callable[[Interrupt], None]) -> None:
+    def __init__(self, speech_id: str, cut: Callable[[bool], None]) -> None:
         self.id = speech_id
         self.outcome: Outcome | None = None
         """`played`, `cut`, `dropped` or `failed`; None until it has ended."""
         self.reason: str | None = None
-        self._post = post
+        self._cut = cut
         self._ended = trio.Event()
 
     @property
@@ -30,9 +31,9 @@ class SpeechHandle:
     def interrupt(self, *, force: bool = False) -> None:
         """Cut this speech, or drop it from the queue. A protected one needs `force`."""
         if not self.done:
-            self._post(Interrupt(force, self.id))
+            self._cut(force)
 
-    def _end(self, outcome: Outcome, reason: str) -> None:
+    def _end(self, outcome: "Outcome", reason: str) -> None:
         self.outcome, self.reason = outcome, reason
         self._ended.set()
 

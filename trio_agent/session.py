@@ -5,12 +5,11 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 from attrs import define
 
-from ._session import Session
 from .actors.channels import open_service_nursery
 from .actors.ports import Transport
 from .actors.runtime import Runtime, open_runtime
@@ -18,7 +17,8 @@ from .agent import Agent
 from .graph import Graph
 from .tools import FunctionTool
 
-__all__ = ["Session", "open_session"]
+if TYPE_CHECKING:
+    from ._session import Session
 
 
 @asynccontextmanager
@@ -32,7 +32,7 @@ async def open_session(
     runtime: Runtime | None = None,
     call_id: str | None = None,
     record: str | os.PathLike[str] | None = None,
-) -> AsyncIterator[Session]:
+) -> AsyncIterator["Session"]:
     """Load and warm the providers, open the transport, and start the call.
 
     Leaving the block closes the call once queued speech has played; use `wait_closed()` to stay
@@ -60,7 +60,7 @@ class Plan:
 
 
 @asynccontextmanager
-async def open_planned_session(plan: Plan, runtime: Runtime | None) -> AsyncIterator[Session]:
+async def open_planned_session(plan: Plan, runtime: Runtime | None) -> AsyncIterator["Session"]:
     # The actors take long to import, and a program that only defines agents needs none.
     from ._lifetime import run_call
 

@@ -9,6 +9,8 @@ from trio_agent.actors.messages.audio import AudioFrame, InputEnabled, VADEvent
 from trio_agent.actors.policy.voice import VoiceTracker
 from trio_agent.actors.ports import VAD, VADInput
 
+__all__ = ["EnergyVAD"]
+
 
 class EnergyVAD(VAD):
     """For clean audio and load tests. It cannot tell a voice from any other sound.

@@ -7,11 +7,11 @@ from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar
 
 from attrs import evolve, frozen
 
+from .._agent_task import AgentTask
 from ..actors.errors import ConfigError, StopResponse, ToolError
 from ..actors.messages.options import check_options
 from ..chat_context import ChatContext, UserMessage
 from ..handles import SpeechHandle
-from ..task import AgentTask
 from ._prompts import Prompts
 from ._words import keys_in
 from ._yes_no import read_yes_no

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import trio
 
+from .._session import Session
 from .._settings import check_keys
 from ..actors.channels import open_service_nursery
 from ..actors.clock import is_simulated
@@ -18,7 +19,7 @@ from ..actors.messages.chat import LLMRequest
 from ..actors.messages.events import Event
 from ..agent import Agent
 from ..graph import STAGES, Graph
-from ..session import Plan, Session, open_planned_session
+from ..session import Plan, open_planned_session
 from . import _cast
 from ._caller import Caller
 from ._fakes import Fakes

@@ -27,7 +27,7 @@ from ._privacy import Veil
 from ._tracer import Tracer
 
 if TYPE_CHECKING:
-    from ..session import Session
+    from .._session import Session
 
 _CAPACITY = 16384
 logger = logging.getLogger("trio_agent")

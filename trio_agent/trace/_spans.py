@@ -18,7 +18,7 @@ from ..actors.messages.metrics import InterruptionMetrics, LLMMetrics, TTSMetric
 from ._note_decisions import verdict_of
 
 if TYPE_CHECKING:
-    from ..session import Session
+    from .._session import Session
 
 logger = logging.getLogger("trio_agent")
 _ERROR = trace.Status(trace.StatusCode.ERROR)
