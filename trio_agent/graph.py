@@ -1,6 +1,7 @@
 """A graph says which providers, options and actors a call runs with."""
 
 import copy
+import importlib
 import inspect
 import os
 from collections.abc import Mapping
@@ -104,6 +105,7 @@ class Graph:
 
     async def prepare(self, runtime: Runtime) -> None:
         """Check keys, and download, load and warm models, so that the first call need not wait."""
+        importlib.import_module("._lifetime", __package__)
         distinct = {id(each): each for chain in self.providers.values() for each in chain}
         for provider in distinct.values():
             await provider.prepare(runtime)
