@@ -28,6 +28,14 @@ def booking(people=2, **more):
     return {"user": [Utterance(start=1, end=2, text="A table.")], "reply": replies, **more}
 
 
+def fake_with_a_quoted_hint(context: "RunContext"):
+    return context.userdata["name"]
+
+
+def fake_with_typed_userdata(context: RunContext[dict]):
+    return context.userdata["name"]
+
+
 async def slow_fake(people, context: RunContext):
     await trio.sleep(1)
     return f"{people} for {context.userdata['name']}"
@@ -40,6 +48,8 @@ async def slow_fake(people, context: RunContext):
         (lambda: "no arguments", "output: no arguments"),
         (lambda people: people + 1, "output: 3"),
         (slow_fake, "output: 2 for Ada"),
+        (fake_with_a_quoted_hint, "output: Ada"),
+        (fake_with_typed_userdata, "output: Ada"),
         (ToolError("Full."), "error: Full."),
     ],
 )

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..actors.errors import ConfigError
 from ..tools import FunctionTool, RunContext
+from ..tools.arguments import is_context
 
 _Swap = Callable[[FunctionTool], FunctionTool]
 
@@ -54,8 +55,6 @@ async def _call(fake: object, keywords: dict[str, Any], context: RunContext) -> 
     parameters = inspect.signature(fake).parameters
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         keywords = {name: value for name, value in keywords.items() if name in parameters}
-    keywords |= {
-        name: context for name, each in parameters.items() if each.annotation is RunContext
-    }
+    keywords |= {name: context for name, each in parameters.items() if is_context(each.annotation)}
     result = fake(**keywords)
     return await result if inspect.isawaitable(result) else result

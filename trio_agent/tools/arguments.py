@@ -44,7 +44,7 @@ class Arguments:
             raise ConfigError(f"tool {tool_name} cannot have positional-only arguments")
         named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._takes_any = any(each.kind is each.VAR_KEYWORD for each in every)
-        self._contexts = [each.name for each in named if _is_context(each.annotation)]
+        self._contexts = [each.name for each in named if is_context(each.annotation)]
         self._named = {each.name: each for each in named if each.name not in self._contexts}
 
     @cached_property
@@ -133,14 +133,14 @@ class Arguments:
         return given
 
 
-def _is_context(hint: object) -> bool:
+def is_context(hint: object) -> bool:
     """Judged by its text where it is one, so that the import may be for type checkers only."""
     if isinstance(hint, typing.ForwardRef):
         hint = hint.__forward_arg__
     if isinstance(hint, str):
         return _CONTEXT_HINT.match(hint) is not None
     if typing.get_origin(hint) in (typing.Union, types.UnionType):
-        return any(map(_is_context, typing.get_args(hint)))
+        return any(map(is_context, typing.get_args(hint)))
     return RunContext in (hint, typing.get_origin(hint))
 
 
