@@ -90,7 +90,7 @@ def test_twilio_signature_matches_its_sdk():
 
 def test_secrets_come_from_the_environment_and_stay_out_of_reprs(monkeypatch):
     monkeypatch.setenv("TRIO_AGENT_TOKEN", f"{SECRET}\n")
-    monkeypatch.setenv("TWILIO_AUTH_TOKEN", "twilio-secret")
+    monkeypatch.setenv("TWILIO_AUTH_TOKEN", "twilio-secret\n")
     settings = Settings()
     assert (settings.token, settings.twilio) == (SECRET, TwilioAccount(auth_token="twilio-secret"))
     assert "secret" not in repr(settings)

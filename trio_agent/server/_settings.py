@@ -62,11 +62,16 @@ def _web_address(_self: object, attribute: "Attribute[Any]", value: str | Iterab
             raise ConfigError(f"{attribute.name}: {url!r} is not like https://example.com")
 
 
+def _trimmed(secret: str | None) -> str:
+    # A secret that was stored from a file often ends in a newline.
+    return (secret or "").strip()
+
+
 @frozen(kw_only=True)
 class TwilioAccount:
     """The auth token checks Twilio's signature, and lets calls hang up and transfer."""
 
-    auth_token: str = field(repr=False)
+    auth_token: str = field(converter=_trimmed, repr=False)
     api_url: str = field(default="https://api.twilio.com", validator=_web_address)
 
     def __attrs_post_init__(self) -> None:
@@ -88,8 +93,7 @@ def _origins(values: Iterable[str]) -> tuple[str, ...]:
 
 
 def _token(value: str | None) -> str | None:
-    # A secret that was stored from a file often ends in a newline.
-    return (value or "").strip() or None
+    return _trimmed(value) or None
 
 
 @frozen(kw_only=True)
