@@ -6,6 +6,7 @@ from email.utils import formatdate
 
 import numpy as np
 import pytest
+from vendor_overlap import SECRET
 from vendor_table import VENDORS, each_vendor, frames, stream, use
 
 from trio_agent.actors.errors import ConfigError, ProviderError
@@ -47,6 +48,21 @@ async def test_the_key_comes_from_the_vendors_variable(clock, monkeypatch, vendo
         async with vendor.opened(server, api_key=None) as opened:
             await use(vendor, opened)
     assert "the-right-key" not in str(server.peers[0].query)
+
+
+@pytest.mark.parametrize("key", ["sk-proj-Hush", "sk_0hush", "a1hush"])
+def test_a_key_that_is_given_as_a_variables_name_is_not_quoted(key):
+    with pytest.raises(ConfigError, match="the variable that api_key_env names") as caught:
+        Account(SERVICE, api_key_env=key).check()
+    assert key not in str(caught.value)
+
+
+@each_vendor("overlap")
+async def test_the_overlap_secret_may_end_in_a_newline(clock, monkeypatch, vendor):
+    monkeypatch.setenv("OVERLAP_API_SECRET", f"{SECRET}\n")
+    async with vendor.serve() as server, vendor.opened(server, api_secret=None) as opened:
+        await use(vendor, opened)
+    assert len(server.attempts) == 1
 
 
 def test_a_key_that_is_no_header_is_refused_unquoted():

@@ -16,7 +16,7 @@ from typing import Self
 import httpx
 import trio
 
-from ..actors.clock import run_blocking
+from .._https import shared_tls
 from ..actors.errors import ConfigError, ProviderError, TrioAgentError
 from ..actors.messages.audio import LISTENING_RATE
 from ..actors.messages.transcripts import OverlapAnswer, OverlapQuestion
@@ -82,9 +82,7 @@ class RemoteOverlapDetector(OverlapDetector):
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         mine, account = copy.copy(self), self._account
         if self._over_http:
-            tls = await call.runtime.shared(
-                __name__, lambda: run_blocking(httpx.create_ssl_context)
-            )
+            tls = await shared_tls(call.runtime)
             async with httpx.AsyncClient(verify=tls, timeout=self._liveness) as client:
                 mine._asker = _HTTPAsker(account, client)
                 yield mine
@@ -113,7 +111,7 @@ class _Signer(Account):
 
     @property
     def _secret(self) -> str:
-        return self.given_secret or os.environ.get(_SECRET_VARIABLE, "")
+        return (self.given_secret or os.environ.get(_SECRET_VARIABLE, "")).strip()
 
     def check(self) -> None:
         super().check()

@@ -1,14 +1,13 @@
 """Changing a live call through Twilio's REST API."""
 
 from collections.abc import Mapping
-from functools import partial
 from html import escape
 
 import httpx
 import trio
 from attrs import frozen
 
-from ..actors.clock import run_blocking
+from .._https import shared_tls
 from ..actors.errors import TrioAgentError
 from ..actors.runtime import Runtime
 from ._settings import TwilioAccount
@@ -37,8 +36,7 @@ class RemoteCall:
         if not (self.account_sid.isalnum() and self.call_sid.isalnum()):
             raise TrioAgentError("the stream's 'start' message named no valid account and call")
         path = f"/2010-04-01/Accounts/{self.account_sid}/Calls/{self.call_sid}.json"
-        # Loading the certificates would hold up every call's audio.
-        tls = await runtime.shared("twilio TLS", partial(run_blocking, httpx.create_ssl_context))
+        tls = await shared_tls(runtime)
         login = (self.account_sid, account.auth_token)
         try:
             with trio.fail_after(_TIMEOUT):

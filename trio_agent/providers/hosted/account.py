@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
@@ -16,6 +17,7 @@ from ...actors.errors import ConfigError, ProviderError
 _SECURE = {"http": False, "ws": False, "https": True, "wss": True}
 _PASSING_STATUSES = (408, 409, 425, 429)
 _LONGEST_DETAIL = 300
+_VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
 
 
 @frozen
@@ -64,7 +66,7 @@ class Account:
         """Call this in `prepare`."""
         if self._needs_key and not self.key:
             raise ConfigError(
-                f"{self.service.name} needs an API key: set {self._variable} "
+                f"{self.service.name} needs an API key: set {self._shown_variable} "
                 "in the environment or in a .env file"
             )
         # An HTTP library would refuse such a header, and quote it.
@@ -107,7 +109,14 @@ class Account:
 
     @property
     def _key_source(self) -> str:
-        return "api_key" if self._api_key else self._variable
+        return "api_key" if self._api_key else self._shown_variable
+
+    @property
+    def _shown_variable(self) -> str:
+        # People put the key itself in api_key_env, and errors reach logs.
+        if self._variable in os.environ or _VARIABLE_NAME.fullmatch(self._variable):
+            return self._variable
+        return "the variable that api_key_env names"
 
     def _url(self, scheme: str, path: str, query: Mapping[str, Any]) -> str:
         pairs = [

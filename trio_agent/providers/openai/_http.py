@@ -11,10 +11,11 @@ import httpx
 import trio
 
 from trio_agent.actors.channels import open_service_nursery
-from trio_agent.actors.clock import real_time, run_blocking
+from trio_agent.actors.clock import real_time
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.runtime import CallContext, Runtime
 
+from ..._https import shared_tls
 from ..hosted.account import Account
 from ._service import OpenAIProvider, endpoint
 
@@ -88,28 +89,17 @@ def _explain(error: Exception, host: str) -> str:
     return f"lost the connection to {host} ({cause})"
 
 
-def _load_tls() -> ssl.SSLContext:
-    context = httpx.create_ssl_context()
-    # The first transport imports much of the HTTP stack, which is slow too.
-    httpx.AsyncHTTPTransport(verify=context)
-    return context
-
-
-async def _shared_tls(runtime: Runtime) -> ssl.SSLContext:
-    return await runtime.shared(_load_tls, lambda: run_blocking(_load_tls))
-
-
 class HTTPProvider(OpenAIProvider):
     _client: Client | None = None
 
     async def prepare(self, runtime: Runtime) -> None:
         await super().prepare(runtime)
-        await _shared_tls(runtime)
+        await shared_tls(runtime)
 
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         http = httpx.AsyncClient(
-            verify=await _shared_tls(call.runtime),
+            verify=await shared_tls(call.runtime),
             timeout=httpx.Timeout(None, connect=self._liveness),
             limits=httpx.Limits(max_connections=16, keepalive_expiry=_KEEP_IDLE),
         )
