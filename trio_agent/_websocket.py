@@ -197,13 +197,12 @@ class Upgrade:
     ) -> None:
         self.target = request.path
         self.headers = _decode(request.headers)
-        self.subprotocols = request.proposed_subprotocols
         self.socket: WebSocket | None = None
         self._request, self._tasks, self._limits = request, tasks, limits
 
-    async def accept(self, subprotocol: str | None = None) -> WebSocket:
+    async def accept(self) -> WebSocket:
         try:
-            connection = await self._request.accept(subprotocol=subprotocol)
+            connection = await self._request.accept()
         except trio_websocket.ConnectionClosed:
             raise SocketClosed(ABNORMAL) from None
         self.socket = WebSocket(connection, self._tasks, self._limits)

@@ -31,8 +31,6 @@ StageSpec: TypeAlias = object
 """A name, a long-form mapping, a provider, a list of those, or None or False for none."""
 _Chain: TypeAlias = tuple[Provider, ...]
 
-_DEFAULT_OVERLAP: str | None = "local"
-
 
 class _Default(Enum):
     LOCAL = "local"
@@ -155,8 +153,7 @@ class Graph:
 
     def _default(self, stage: str) -> _Chain:
         if stage not in self._defaults:
-            spec = _DEFAULT_OVERLAP if stage == "overlap" else "local"
-            self._defaults[stage] = build_stage(stage, spec)
+            self._defaults[stage] = build_stage(stage, "local")
         return self._defaults[stage]
 
 

@@ -56,6 +56,7 @@ class HostedProvider(Provider):
     """`settings` are the vendor's own, under its names. `extra` is passed on unchecked."""
 
     _service: ClassVar[Service]
+    _account_class: ClassVar[type[Account]] = Account
     _default_model: ClassVar[str]
     _rules: ClassVar[Mapping[str, Rule]] = {}
 
@@ -79,7 +80,7 @@ class HostedProvider(Provider):
             raise ConfigError(f"{self._service.name}: a setting cannot be sent: {error}") from None
         self.model = model or self._default_model
         self.language = language
-        self._account = Account(
+        self._account = self._account_class(
             self._service, base_url=base_url, api_key=api_key, api_key_env=api_key_env
         )
         self._liveness = liveness

@@ -90,11 +90,7 @@ def function_of(tool: ToolSchema) -> dict[str, Any]:
 
 class OpenAIProvider(HostedProvider):
     _service = Service("OpenAI", "https://api.openai.com/v1", "OPENAI_API_KEY")
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
-        access = {name: settings.get(name) for name in ("base_url", "api_key", "api_key_env")}
-        self._account = OpenAIAccount(self._service, **access)
+    _account_class = OpenAIAccount
 
     def _opened(self, part: T | None) -> T:
         if part is None:
