@@ -189,6 +189,14 @@ def test_unknown_records_and_fields_are_passed_over(barge_in, tmp_path):
     assert replay(read_trace(rewrite(barge_in, tmp_path / "a", add_news))).same
 
 
+def test_another_releases_option_is_only_a_warning(barge_in, tmp_path):
+    def add_option(records):
+        return [{**records[0], "options": {**records[0]["options"], "a.b": 1}}, *records[1:]]
+
+    trace = read_trace(rewrite(barge_in, tmp_path / "a", add_option))
+    assert "option 'a.b'" in trace.warnings[0] and replay(trace).same
+
+
 def test_no_command_writes_over_the_call(barge_in, capsys):
     before = barge_in.path.read_bytes()
     assert main(["report", str(barge_in.path), "--out", str(barge_in.path)]) == 2

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 from attrs import frozen
 
 from ..actors.errors import ConfigError
+from ..actors.messages.options import check_options
 from ._format import FORMAT, RECORDS, VERSION, Record, misfit
 
 _LONGEST_HEADER = 1 << 20
@@ -56,7 +57,7 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
     private = any(record["type"] == "private" for record in records)
-    return Trace(file, records, tuple(_warnings(records)), private)
+    return Trace(file, records, (*_drop_unknown_options(records), *_warnings(records)), private)
 
 
 def _parse(line: bytes) -> Any:
@@ -100,6 +101,23 @@ def _read_records(lines: BinaryIO, file: Path) -> Iterator[Record]:
                 f"{file}, line {number}: {name!r} of this {record['type']!r} record is damaged"
             )
         yield record
+
+
+def _drop_unknown_options(records: tuple[Record, ...]) -> list[str]:
+    """Another release may have other options. Returns a warning for each."""
+    unknown: set[str] = set()
+    for record in records:
+        if record["type"] not in ("trace", "agent", "update_options"):
+            continue
+        advice = record["stages"].values() if record["type"] == "agent" else ()
+        for table in (record["options"], *(each for each in advice if isinstance(each, dict))):
+            for key in list(table):
+                try:
+                    check_options({key: table[key]})
+                except ConfigError:
+                    unknown.add(key)
+                    del table[key]
+    return [f"this release cannot use the call's option {key!r}" for key in sorted(unknown)]
 
 
 def _warnings(records: tuple[Record, ...]) -> Iterator[str]:
