@@ -246,6 +246,15 @@ def test_a_speech_to_speech_model_is_replayed(tmp_path, trace_only):
         assert_replays(result.events, trace)
 
 
+def test_a_typed_call_replays_and_exports(tmp_path, trace_only):
+    typed = [{"at": at, "do": "text", "text": text} for at, text in ((1, "Count."), (2, "Stop."))]
+    scenario = {"action": typed, "reply": BARGE_IN["reply"]}
+    result, trace = record(scenario, tmp_path, providers={"tts": None})
+    assert_replays(result.events, trace)
+    assert "The agent writes: “All right.”" in [each.text for each in replay(trace).decisions]
+    assert export_scenario(trace, tmp_path / "exported.toml") == []
+
+
 def test_a_fallback_is_replayed(tmp_path, trace_only):
     chain = [ScriptedLLM(replies=[{"error": "fatal"}]), ScriptedLLM(replies=BARGE_IN["reply"])]
     result, trace = record(BARGE_IN, tmp_path, providers={"llm": chain})

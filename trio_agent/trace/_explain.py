@@ -128,6 +128,8 @@ class _Teller:
                     "discard",
                     f"A speech is dropped before it is heard: {self._why(r['reason'])}",
                 )
+            case "speech_played" if r["heard"] and r["speech"] not in self._started:
+                return "write", f"The agent writes: {self._quote(r['heard'])}"
             case "playback":
                 return self._about_playback(r)
             case "item" if r["kind"] == "call":

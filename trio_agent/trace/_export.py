@@ -245,6 +245,8 @@ def _expectations(trace: Trace) -> Record:
     if not trace.complete:
         return {"events": events}
     kinds = [f"playback_{state}" for state in ("started", "paused", "resumed", "finished")]
+    if any(each["silent"] for each in trace.of_type("tts_text")):
+        kinds = []
     history = trace.records[-1]["history"]
     return {
         "history": [_line_for(item, trace) for item in history if item["kind"] in _LINES],

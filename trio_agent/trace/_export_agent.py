@@ -96,6 +96,9 @@ def _pattern(text: str) -> str:
 
 
 def _segment(speech: Speech, segment: list[Record], ready: float, script: Script) -> Record:
+    if any(record.get("silent") for record in segment):
+        # The call had no TTS, but a scenario always has one.
+        return {"times": 1, "ttfb": 0.0, "duration": _SLACK / 10}
     is_whole, stopped = segment[-1]["type"] == "segment_end", _stopped_at(speech, script)
     fault = None if is_whole else _final_fault(speech, "tts")
     first = _first(segment, "tts_audio", fault["t"] if fault else stopped + _LONGER)
