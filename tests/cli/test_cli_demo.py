@@ -69,7 +69,7 @@ async def test_the_caller_takes_each_step_once_over_a_long_answer(autojump_clock
 
 @pytest.mark.parametrize(
     ("length", "says"),
-    [(1, ["why", "more", "", "wow", "France"]), (7, ["why", "", "more", "I see", "France"])],
+    [(1, ["why", "more", "", "wow", "France"]), (5, ["why", "", "more", "I see", "France"])],
 )
 async def test_the_caller_asks_for_more_after_a_short_answer(autojump_clock, length, says):
     actions, verdicts = await hold_call(says, {"why": length, "more": 60, "France": 2})

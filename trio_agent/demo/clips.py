@@ -9,7 +9,8 @@ from ..actors.runtime import Runtime
 from ..providers.local import PiperTTS
 
 _VOICE = "en_US-john-medium"
-_MUFFLED_ABOVE_HZ = 400
+_MUFFLED_ABOVE_HZ = 450
+"""Much lower, and the VAD loses the voice at times. Much higher, and Whisper finds words."""
 
 
 async def make_clip(words: str | None, runtime: Runtime) -> AudioFrame:

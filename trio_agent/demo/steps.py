@@ -48,11 +48,11 @@ STEPS = (
         delay=0.5,
         outcomes=(Outcome("the agent answers", _is(PlaybackStarted), needs_answer=False),),
     ),
-    # The laugh is too long for a backchannel, so it pauses the answer wherever it falls.
+    # In a speech's first second, a short sound pauses it. Later, only this one's length would.
     Step(
         "laughs over the answer",
         None,
-        delay=1.2,
+        delay=0.6,
         outcomes=(
             Outcome("it pauses", _is(PlaybackPaused)),
             Outcome("it resumes", _is(PlaybackResumed)),
