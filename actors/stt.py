@@ -1,6 +1,7 @@
 """The STT actor: keeps a transcript stream going, and feeds a new one what the last missed."""
 
 import trio
+from attrs import evolve
 
 from .channels import CallbackChannel, filtered
 from .mailbox import Inbox, Outbox
@@ -9,10 +10,12 @@ from .messages.audio import AudioFrame, SpeechStarted
 from .messages.commands import SupervisorInput
 from .messages.events import MetricsCollected
 from .messages.metrics import STTMetrics
-from .messages.transcripts import Transcript
+from .messages.transcripts import Transcript, Word
 from .policy.backlog import Backlog
 from .ports import STT, STTInput
 from .streams import Stream, follow_stages
+from .text.timing import time_words
+from .text.words import bare, split_words
 
 _REST_WITHOUT_VAD = 5.0
 
@@ -44,6 +47,19 @@ class _Audio(trio.abc.ReceiveChannel[STTInput]):
         await trio.lowlevel.checkpoint()
 
 
+def _with_matching_words(transcript: Transcript) -> Transcript:
+    """A user's actor that redacts or corrects `text` must not be undone by stale `words`."""
+    words = transcript.words
+    if not words or bare("".join(word.text for word in words)) == bare(transcript.text):
+        return transcript
+    first = words[0].start
+    retimed = time_words(split_words(transcript.text), words, words[-1].end)
+    return evolve(
+        transcript,
+        words=tuple(Word(w.text, max(w.start, first), max(w.end, first)) for w in retimed),
+    )
+
+
 async def stt(
     inbox: Inbox,
     live: trio.MemoryReceiveChannel[STTInput],
@@ -63,9 +79,11 @@ async def stt(
                 audio.seconds = 0.0
             await out.send(transcript)
 
-        async with filtered(
-            stages.filters.get("transcripts", ()), CallbackChannel(turn_detector.send)
-        ) as out:
+        async def pass_on(transcript: Transcript) -> None:
+            await turn_detector.send(_with_matching_words(transcript))
+
+        filters = stages.filters.get("transcripts", ())
+        async with filtered(filters, CallbackChannel(pass_on)) as out:
             await provider.transcribe(audio, CallbackChannel(take), stages.language)
 
     async def wait_for_speech(*, has_vad: bool) -> None:

@@ -1,5 +1,6 @@
 """Gathers what an agent works with in one call: open providers, tools and hold audio."""
 
+import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -29,12 +30,19 @@ def overrides(agent: Agent, method: str) -> bool:
     return getattr(getattr(agent, method), "__func__", None) is not getattr(Agent, method)
 
 
+def _is_async(function: Callable[..., object]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+
+
 class Equipment:
     def __init__(
         self, agent: Agent, resources: Resources, call: CallContext, parent: "Equipment | None"
     ) -> None:
         """A task has a `parent`, which supplies what the task does not set."""
         self._agent, self._resources, self._call, self._parent = agent, resources, call, parent
+        for hook in ("on_enter", "on_exit", "on_user_idle", "on_user_turn_completed"):
+            if inspect.isfunction(plain := getattr(type(agent), hook)) and not _is_async(plain):
+                raise ConfigError(f"{type(agent).__name__}.{hook} must be an `async def`")
         self._built: dict[str, tuple[object, tuple[Provider, ...]]] = {}
         self._wrapped: dict[tuple[str, int], Provider] = {}
 

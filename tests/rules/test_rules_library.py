@@ -337,3 +337,29 @@ async def test_providers_can_be_swapped_in_mid_call(autojump_clock):
         await sim.sleep_until(4)
         await sim.session.update_providers(llm=llm_that_says("New."))
     assert sim.result.lines[1::2] == ["assistant: Okay.", "assistant: New."]
+
+
+async def test_an_actor_that_edits_only_the_text_is_not_undone_by_word_times(autojump_clock):
+    async def correct(inbox, outbox):
+        async for transcript in inbox:
+            await outbox.send(attrs.evolve(transcript, text=transcript.text.replace("4821", "x")))
+
+    words = [["okay", 2, 2.4], ["pin", 4, 4.5], ["4821", 4.5, 5]]
+    final = {"at": 5.2, "text": "okay pin 4821", "start": 2, "end": 5, "words": words}
+    script = {
+        "user": [{"start": 2, "end": 2.4, "overlap": "backchannel"}, {"start": 4, "end": 5}],
+        "overlap": {},
+        "agent": {"greeting": "a " * 30},
+        "stt": {"aligned": True, "transcripts": [final]},
+    }
+    result = await simulate(script, actors={"transcripts": [correct]})
+    assert result.lines[-1] == "user: pin x"
+
+
+async def test_a_hook_that_is_not_async_is_named(autojump_clock):
+    class Forgetful(Agent):
+        def on_enter(self):
+            pass
+
+    with pytest.raises(ConfigError, match=r"Forgetful\.on_enter must be an `async def`"):
+        await simulate({}, Forgetful())
