@@ -23,6 +23,7 @@ from rule_kit import (
 from trio_agent import (
     Agent,
     AudioFrame,
+    ConfigError,
     Graph,
     HangUp,
     Keypress,
