@@ -29,7 +29,7 @@ def test_no_sound_card_gets_another_way_to_talk(empty_room):
 
 def test_a_missing_extra_gets_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "sounddevice", None)
-    with pytest.raises(ConfigError, match=r'pip install "\.\[audio\]"'):
+    with pytest.raises(ConfigError, match=r'pip install "trio-agent\[audio\]"'):
         LocalAudio()
 
 

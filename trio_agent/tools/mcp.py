@@ -79,9 +79,7 @@ class MCPToolset(Toolset):
             if seconds is not None and not 0 < seconds < math.inf:
                 raise ConfigError(f"{key!r} must be a number above 0, not {seconds!r}")
         if importlib.util.find_spec("mcp") is None:
-            raise ConfigError(
-                'MCP servers need an extra. In the checkout, run: pip install ".[mcp]"'
-            )
+            raise ConfigError("MCP servers need an extra. Run: pip install 'trio-agent[mcp]'")
         words = _command_line(command, args) if command else ()
         default_name = _host(url) if url else Path(words[0]).name
         self._server = _Server(

@@ -25,7 +25,7 @@ def import_extra(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         raise ConfigError(
-            f'The microphone needs the package {module}. In the checkout: pip install ".[audio]"'
+            f'The microphone needs the package {module}. Run: pip install "trio-agent[audio]"'
         ) from None
 
 
