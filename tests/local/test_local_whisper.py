@@ -5,7 +5,7 @@ import pytest
 
 from trio_agent.providers.local._models.onnx import Stop, Stopped
 from trio_agent.providers.local._models.whisper import Whisper
-from trio_agent.providers.local._models.whisper_guards import believable, without_loop
+from trio_agent.providers.local._models.whisper_guards import believable, speakable, without_loop
 from trio_agent.providers.local._store.store import Store
 
 QUESTION = "What is the weather like today?"
@@ -91,9 +91,16 @@ def test_a_loop_is_cut_but_a_human_repeat_is_not():
         ("Ha ha ha", -0.9, 0.1, False),
         ("H-h-h", -0.9, 0.1, False),
         ("Uh-uh-uh", -0.9, 0.1, False),
+        ("it's a", -2.3, 0.4, False),
         ("Sigh...", -1.5, 0.3, False),
         ("I went to the shop", -2.1, 0.3, False),
     ],
 )
 def test_what_is_believed(text, logprob, no_speech, expected):
     assert believable(text, logprob, no_speech) is expected
+
+
+def test_more_words_than_fit_in_the_sound_are_invented():
+    assert speakable("No, no, no, no, stop!", 0.7)
+    assert not speakable("I'm going to be the best of all time", 0.7)
+    assert not speakable("Bip-bip-bip-bip-bip-bip-bip-bip", 0.7)

@@ -11,7 +11,7 @@ from .mel import SAMPLE_RATE, LogMel
 from .onnx import Floats, Network, Stop
 from .pieces import piece_length
 from .tokens import Tokenizer
-from .whisper_guards import believable, without_loop
+from .whisper_guards import believable, speakable, without_loop
 
 _TICK = 0.02
 _SHORTEST_WINDOW = 6.0
@@ -118,7 +118,10 @@ class Whisper:
         tokens, _ = without_loop(draft.tokens)
         text = self._tokenizer.decode(tokens).strip()
         logprob = float(np.mean(draft.logprobs[: len(tokens)])) if tokens else 0.0
-        if not believable(text, logprob, no_speech, runaway=draft.end is None):
+        runaway = draft.end is None
+        if not (
+            believable(text, logprob, no_speech, runaway=runaway) and speakable(text, duration)
+        ):
             text = ""
         start, end = min(self._seconds(first), duration), min(draft.end or duration, duration)
         return Transcription(text, language, logprob, no_speech, start, end)

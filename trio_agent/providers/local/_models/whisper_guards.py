@@ -6,6 +6,7 @@ said alone also scores poorly, so no single threshold separates the two.
 
 import re
 
+_MOST_WORDS_A_SECOND = 7
 _SUBTITLE_FILLER = re.compile(
     r"you|the end|music|applause|(please )?subscribe.*|see you( in the)? next (time|video)"
     r"|thanks? (you )?(so much |very much )?for watching.*|.*\bsubtitles? by\b.*"
@@ -27,6 +28,11 @@ def without_loop(tokens: list[int]) -> tuple[list[int], bool]:
     return tokens, False
 
 
+def speakable(text: str, duration: float) -> bool:
+    """Whether anybody could say this much in so many seconds."""
+    return len(re.findall(r"[^\s-]+", text)) <= 2 + _MOST_WORDS_A_SECOND * duration
+
+
 def believable(text: str, logprob: float, no_speech: float, *, runaway: bool = False) -> bool:
     """``runaway`` says that decoding had to be stopped, in a loop or past any speaking rate."""
     words = re.findall(r"[\w']+", text.lower())
@@ -44,4 +50,4 @@ def _least_logprob(words: list[str], no_speech: float, runaway: bool) -> float:
     if runaway or no_speech > 0.6 or _HESITATION.fullmatch(phrase):
         return -1.1
     # Context makes each word of a real sentence likelier than a word on its own.
-    return -1.8 if len(words) >= 3 else -2.5
+    return -2.5 + 0.35 * (min(len(words), 3) - 1)
