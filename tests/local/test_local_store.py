@@ -146,7 +146,7 @@ def test_a_model_comes_out_of_a_wheel_that_pip_finds(store, tmp_path, monkeypatc
 
 @pytest.mark.parametrize(
     ("absent", "advice"),
-    [({"piper"}, r'piper.*pip install "\.\[local\]"'), ({"pip", "ensurepip"}, "needs pip")],
+    [({"piper"}, r'piper.*pip install "trio-agent\[local\]"'), ({"pip", "ensurepip"}, "needs pip")],
 )
 def test_a_missing_package_gets_the_command_that_mends_it(store, monkeypatch, absent, advice):
     real = importlib.util.find_spec

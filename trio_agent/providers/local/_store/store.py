@@ -28,7 +28,7 @@ def require_extra() -> None:
     if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
         raise ConfigError(
             f"the local models need packages that are not installed ({', '.join(missing)}). "
-            'In the trio-agent checkout, run: pip install ".[local]"'
+            'Run: pip install "trio-agent[local]"'
         )
 
 
