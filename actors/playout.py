@@ -22,6 +22,7 @@ from .text.words import WordSplitter, join_text
 
 _READ_AHEAD = 30.0
 """Seconds of unsent audio that are taken from a speech's channel. The rest makes its TTS wait."""
+_WORD_SLACK = 0.06
 _STALL = 0.3
 """A longer gap in a segment's audio is no pause for breath, and the agent is no longer speaking."""
 
@@ -210,7 +211,8 @@ class _Player:
         if segment.sent < segment.tape.length:
             wake = self._line.refill_at
         word, sent = segment.next_word_at(), segment.sent / self._rate
-        if word is not None and word < sent:
+        # A word's event can ride on a refill that is close, which saves a wake-up.
+        if word is not None and word < sent and wake > now + _WORD_SLACK:
             wake = min(wake, self._line.heard_by - sent + word + 0.001)
         return max(wake, now + 0.001)
 

@@ -1,8 +1,9 @@
 """What the sessions of a process share: models, the ticker, and tasks such as a VAD batcher."""
 
+import gc
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar, cast
 
 import trio
@@ -12,6 +13,8 @@ from .channels import open_service_nursery
 from .ticker import Ticker
 
 T = TypeVar("T")
+
+_FULL_COLLECTION_THRESHOLD = 100
 
 
 class Runtime:
@@ -37,11 +40,26 @@ class Runtime:
         self._nursery.start_soon(task)
 
 
+@contextmanager
+def _rare_full_collections() -> Iterator[None]:
+    """A full collection stops every call's audio for about a millisecond per open call."""
+    young, middle, old = gc.get_threshold()
+    if not 0 < old < _FULL_COLLECTION_THRESHOLD:
+        yield
+        return
+    gc.set_threshold(young, middle, _FULL_COLLECTION_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)
+
+
 @asynccontextmanager
 async def open_runtime() -> AsyncIterator[Runtime]:
     """Share models and the ticker between the sessions that are given this runtime."""
-    async with open_service_nursery() as nursery:
-        yield Runtime(nursery)
+    with _rare_full_collections():
+        async with open_service_nursery() as nursery:
+            yield Runtime(nursery)
 
 
 @frozen

@@ -13,13 +13,13 @@ MODULES = {
         ChatContext ChatItem ChatMessage CommitTurn ConfigError EndOfInput Event Flush
         FunctionCall FunctionCallOutput FunctionTool Graph HangUp InputEnabled Keypress LLM
         LLMChunk LLMRequest LocalAudio MCPToolset Options OverlapAnswer OverlapDetector
-        OverlapQuestion Provider ProviderError QueueFullError RealtimeModel Recording ReplyId
-        RunContext Runtime STT STTInput SentenceSplitter SentenceTTS Session SkippingClock
-        SpeechContinued SpeechEnded SpeechHandle SpeechPaused SpeechStarted StopResponse
-        SynthesisBegan TTS TTSChunk TaskAborted TextLines ToolError ToolFlag ToolSchema Toolset
-        Transcript Transport TrioAgentError TurnAnswer TurnModel TurnQuestion TypedText Update
-        Usage UserMessage VAD VADEvent VADInput VoiceTracker Word aio end_call events
-        function_tool open_runtime open_session real_time run_blocking
+        OverlapQuestion Provider ProviderError PushTransport QueueFullError RealtimeModel
+        Recording ReplyId RunContext Runtime STT STTInput SentenceSplitter SentenceTTS Session
+        SkippingClock SpeechContinued SpeechEnded SpeechHandle SpeechPaused SpeechStarted
+        StopResponse SynthesisBegan TTS TTSChunk TaskAborted TextLines ToolError ToolFlag
+        ToolSchema Toolset Transcript Transport TrioAgentError TurnAnswer TurnModel TurnQuestion
+        TypedText Update Usage UserMessage VAD VADEvent VADInput VoiceTracker Word aio end_call
+        events function_tool open_runtime open_session real_time run_blocking
     """,
     "trio_agent.aio": """
         run

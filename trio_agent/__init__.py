@@ -79,13 +79,14 @@ if TYPE_CHECKING:
     from ._agent_task import AgentTask
     from ._session import Session
     from .tools.mcp import MCPToolset
-    from .transports import LocalAudio, Recording, TextLines
+    from .transports import LocalAudio, PushTransport, Recording, TextLines
 else:
     # These bring in asyncio, numpy or the engine, so they are imported when first used.
     _LATE = {
         "AgentTask": "._agent_task",
         "LocalAudio": ".transports",
         "MCPToolset": ".tools.mcp",
+        "PushTransport": ".transports",
         "Recording": ".transports",
         "Session": "._session",
         "TextLines": ".transports",
@@ -136,6 +137,7 @@ __all__ = [
     "OverlapQuestion",
     "Provider",
     "ProviderError",
+    "PushTransport",
     "QueueFullError",
     "RealtimeModel",
     "Recording",

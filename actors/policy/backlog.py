@@ -9,7 +9,7 @@ from ..messages.transcripts import Transcript
 from ..ports import STTInput
 
 MAX_SECONDS = 30.0
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS = 0.5
 _LEAD_IN = 0.3
 _MAX_ITEMS = 4096
 

@@ -9,7 +9,7 @@ import statistics
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -64,6 +64,7 @@ class Call:
     def __init__(self, trial: "Trial", index: int) -> None:
         self._trial = trial
         self.phase = index % w.PHASES
+        self.first_tick = index // w.PHASES % w.START_FRAMES
         turns = w.timetable(index, trial.args.calls, trial.frames)
         self._answers = [_Answer(turn) for turn in turns]
         self._starts = [turn.start for turn in reversed(turns)]
@@ -75,9 +76,10 @@ class Call:
 
     def _time(self, frames: float) -> float:
         """When this many frames have been spoken, and the last of them is due to arrive."""
-        return self._trial.origin + (frames + self.phase / w.PHASES) * w.FRAME
+        return self._trial.origin + (self.first_tick + frames + self.phase / w.PHASES) * w.FRAME
 
-    def frame(self, number: int) -> bytes:
+    def frame(self, tick: int) -> bytes:
+        number = tick - self.first_tick
         if self._starts and number >= self._starts[-1]:
             self._talk_began = self._starts.pop()
         return self._trial.sounds.frame(number - self._talk_began)
@@ -180,7 +182,7 @@ class Trial:
         """Note the CPU time of all threads, at the start and at the end of the measurement."""
         self._marks.append((now(), time.process_time()))
 
-    def ticks(self) -> Iterator[tuple[float, int, range]]:
+    def ticks(self) -> Iterator[tuple[float, int, Sequence[int]]]:
         """When to deliver next, the frame's number, and the indexes of the calls that get it."""
         self.begin(now() + 0.1)
         for number in range(self.frames):
@@ -188,7 +190,10 @@ class Trial:
                 self.mark()
             for phase in range(min(w.PHASES, len(self.calls))):
                 due = self.origin + (number + 1 + phase / w.PHASES) * w.FRAME
-                yield due, number, range(phase, len(self.calls), w.PHASES)
+                indexes: Sequence[int] = range(phase, len(self.calls), w.PHASES)
+                if number < w.START_FRAMES:
+                    indexes = [each for each in indexes if self.calls[each].first_tick <= number]
+                yield due, number, indexes
             if not self.args.keep_going and self._has_failed(due):
                 self._stopped_early = True
                 return

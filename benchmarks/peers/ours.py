@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import subprocess
 import sys
 from pathlib import Path
@@ -18,10 +17,10 @@ from trio_agent import (
     Agent,
     AudioFrame,
     Graph,
+    PushTransport,
     SentenceTTS,
     SpeechEnded,
     Transcript,
-    Transport,
     open_runtime,
     open_session,
 )
@@ -87,19 +86,16 @@ class _TimedEvents:
         await self._events.send(event)
 
 
-class Line(Transport):
+class Line(PushTransport):
     sample_rate, lead = w.RATE_OUT, w.LEAD
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._send, self._receive = trio.open_memory_channel(math.inf)
+        super().__init__()
 
     def deliver(self, number: int) -> None:
         samples = np.frombuffer(self._call.frame(number), np.int16)
-        self._send.send_nowait(AudioFrame(samples, w.RATE_IN))
-
-    async def receive(self):
-        return await self._receive.receive()
+        self.push(AudioFrame(samples, w.RATE_IN))
 
     def play(self, frame):
         self._call.play(frame.duration)

@@ -29,6 +29,8 @@ TURN_LENGTHS = (300, 300, 200)
 """From one utterance's start to the next one's. The short turn's answer is barged in on."""
 PHASES = 4
 """Calls' frames arrive at this many different points of the 20 ms."""
+START_FRAMES = 6
+"""Calls begin over this many frames, so that their buffers do not all fill at the same moment."""
 WARM_UP = 5.5
 """After this many seconds the load is as if the calls had always been going."""
 
