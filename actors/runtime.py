@@ -14,7 +14,8 @@ from .ticker import Ticker
 
 T = TypeVar("T")
 
-_FULL_COLLECTION_THRESHOLD = 100
+_GC_THRESHOLDS = (30_000, 2, 2)
+"""About twenty ended calls' worth of objects. Older ones are then looked at sooner than usual."""
 
 
 class Runtime:
@@ -41,23 +42,23 @@ class Runtime:
 
 
 @contextmanager
-def _rare_full_collections() -> Iterator[None]:
-    """A full collection stops every call's audio for about a millisecond per open call."""
-    young, middle, old = gc.get_threshold()
-    if not 0 < old < _FULL_COLLECTION_THRESHOLD:
+def _quiet_collector() -> Iterator[None]:
+    """Each collection stops every call's audio, so wait for garbage rather than for mere churn."""
+    before = gc.get_threshold()
+    if not 0 < before[0] < _GC_THRESHOLDS[0]:
         yield
         return
-    gc.set_threshold(young, middle, _FULL_COLLECTION_THRESHOLD)
+    gc.set_threshold(*_GC_THRESHOLDS)
     try:
         yield
     finally:
-        gc.set_threshold(young, middle, old)
+        gc.set_threshold(*before)
 
 
 @asynccontextmanager
 async def open_runtime() -> AsyncIterator[Runtime]:
     """Share models and the ticker between the sessions that are given this runtime."""
-    with _rare_full_collections():
+    with _quiet_collector():
         async with open_service_nursery() as nursery:
             yield Runtime(nursery)
 

@@ -28,7 +28,8 @@ class Client:
 
     def deliver(self, number: int) -> None:
         pcm = self._call.frame(number)
-        self._send(events.BytesMessage(pcm if number else _MARK + pcm[len(_MARK) :]))
+        is_first = number == self._call.first_tick
+        self._send(events.BytesMessage(_MARK + pcm[len(_MARK) :] if is_first else pcm))
 
     def read(self) -> None:
         if not (data := self.socket.recv(1 << 16)):
