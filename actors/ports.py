@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from types import MappingProxyType
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import trio
 from attrs import evolve, frozen
@@ -20,7 +20,6 @@ from .errors import TrioAgentError
 from .messages.audio import AudioFrame, Flush, InputEnabled, VADEvent
 from .messages.caller import CallerInput
 from .messages.chat import LLMChunk, LLMRequest
-from .messages.events import Event
 from .messages.transcripts import (
     OverlapAnswer,
     OverlapQuestion,
@@ -30,8 +29,10 @@ from .messages.transcripts import (
     Word,
 )
 from .runtime import CallContext, Runtime
-from .text.backchannels import is_backchannel
 from .text.timing import spread_words
+
+if TYPE_CHECKING:
+    from .messages.events import Event
 
 VADInput: TypeAlias = AudioFrame | Flush | InputEnabled
 STTInput: TypeAlias = AudioFrame | VADEvent | Flush | InputEnabled
@@ -187,6 +188,8 @@ class OverlapDetector(Provider, ABC):
 
     def is_backchannel(self, word: str, language: str | None) -> bool:
         """Three words that are not backchannels interrupt, whatever `judge` says."""
+        from .text.backchannels import is_backchannel
+
         return is_backchannel(word, language)
 
 
@@ -227,7 +230,7 @@ class Transport(ABC):
         """How long after it is due the listener hears audio, by their own reports."""
         return 0.0
 
-    def show(self, event: Event) -> None:  # noqa: B027
+    def show(self, event: "Event") -> None:  # noqa: B027
         """Pass an event to the client. `close` comes last, before the `open` block is left."""
 
     async def transfer(self, destination: str) -> None:

@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import events
 from .actors.clock import SkippingClock, real_time, run_blocking
 from .actors.errors import (
     ConfigError,
@@ -38,7 +37,6 @@ from .actors.messages.chat import (
     ToolSchema,
     Usage,
 )
-from .actors.messages.events import Event
 from .actors.messages.options import Options
 from .actors.messages.transcripts import (
     OverlapAnswer,
@@ -75,15 +73,17 @@ from .session import open_session
 from .tools import FunctionTool, RunContext, ToolFlag, Toolset, end_call, function_tool
 
 if TYPE_CHECKING:
-    from . import aio
+    from . import aio, events
     from ._agent_task import AgentTask
     from ._session import Session
+    from .actors.messages.events import Event
     from .tools.mcp import MCPToolset
     from .transports import LocalAudio, PushTransport, Recording, TextLines
 else:
     # These bring in asyncio, numpy or the engine, so they are imported when first used.
     _LATE = {
         "AgentTask": "._agent_task",
+        "Event": ".events",
         "LocalAudio": ".transports",
         "MCPToolset": ".tools.mcp",
         "PushTransport": ".transports",
@@ -93,8 +93,8 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
-        if name == "aio":
-            return importlib.import_module(".aio", __name__)
+        if name in ("aio", "events"):
+            return importlib.import_module(f".{name}", __name__)
         if name not in _LATE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(_LATE[name], __name__), name)

@@ -3,7 +3,6 @@
 import codecs
 import io
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,8 @@ MAX_TEXT_BYTES = 1_000_000
 
 def read_toml(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
     """Read a TOML file. `kind`, such as "graph", is what errors call it."""
+    import tomllib
+
     try:
         return tomllib.loads(_read_text(Path(path), kind))
     except tomllib.TOMLDecodeError as error:

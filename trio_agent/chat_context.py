@@ -7,7 +7,6 @@ from attrs import define
 
 from .actors.errors import ConfigError, suggest
 from .actors.messages.chat import ChatItem, ChatMessage, Role
-from .actors.messages.events import to_plain
 
 _ITEM_TYPES = {kind.type: kind for kind in get_args(ChatItem)}
 
@@ -33,6 +32,8 @@ class ChatContext:
 
     def to_list(self) -> list[dict[str, Any]]:
         """The items as JSON values."""
+        from .actors.messages.events import to_plain
+
         return [to_plain(item) for item in self.items]
 
     def __iter__(self) -> Iterator[ChatItem]:

@@ -12,11 +12,10 @@ WordSplitter: TypeAlias = Callable[[str], list[str]]
 _CHARACTER = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002ffff"
 # Thai, Lao, Myanmar and Khmer need a dictionary to split; their words average about four signs.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-_WORD = re.compile(
-    rf"(?:[{_CHARACTER}]|[{_UNSPACED}]{{1,4}})[^\s\w{_UNSPACED}]*|[^\s{_CHARACTER}{_UNSPACED}]+"
-)
-_ENDS_UNSPACED = re.compile(rf"[{_CHARACTER}\u3000-\u303f\uff00-\uffef]$")
-_STARTS_UNSPACED = re.compile(rf"[{_CHARACTER}]")
+# Left for `re` to compile on first use, because these wide ranges take it 10 ms.
+_WORD = rf"(?:[{_CHARACTER}]|[{_UNSPACED}]{{1,4}})[^\s\w{_UNSPACED}]*|[^\s{_CHARACTER}{_UNSPACED}]+"
+_ENDS_UNSPACED = rf"[{_CHARACTER}\u3000-\u303f\uff00-\uffef]$"
+_STARTS_UNSPACED = rf"[{_CHARACTER}]"
 
 
 def has_words(text: str) -> bool:
@@ -25,7 +24,7 @@ def has_words(text: str) -> bool:
 
 def split_words(text: str) -> list[str]:
     """The words of `text`, with their punctuation. A lone mark is no word."""
-    return [word for word in _WORD.findall(text) if has_words(word)]
+    return [word for word in re.findall(_WORD, text) if has_words(word)]
 
 
 def bare(text: str) -> str:
@@ -37,7 +36,9 @@ def join_text(*pieces: str) -> str:
     """Join transcripts, with a space where the script uses one."""
     text = ""
     for piece in filter(None, map(str.strip, pieces)):
-        tight = not text or (_ENDS_UNSPACED.search(text[-1]) and _STARTS_UNSPACED.match(piece))
+        tight = not text or (
+            re.search(_ENDS_UNSPACED, text[-1]) and re.match(_STARTS_UNSPACED, piece)
+        )
         text += piece if tight else f" {piece}"
     return text
 

@@ -16,7 +16,8 @@ from ._worker import Worker
 _MAX_HEAD = 16384
 _HTTP_TIMEOUT = 5.0
 _MAX_WAITING = 512
-_BATCH_FROM = 0.3
+_BATCH_FROM = 0.75
+"""Batching makes input up to 40 ms late, so it is only a relief for a worker near its limit."""
 """Below this load, the few milliseconds matter more than the work."""
 
 
