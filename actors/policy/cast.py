@@ -33,7 +33,8 @@ class Cast:
         return self.exiting or bool(self.successors)
 
     def is_suspended(self, frame: Frame) -> bool:
-        return frame in self.frames and frame is not self.top
+        """A task has the conversation. An agent that has left may still have a tool awaiting it."""
+        return len(self.frames) > 1 and frame is not self.top
 
     def find(self, behaviour: Behaviour) -> Frame | None:
         return next((each for each in self.frames if each.spec.behaviour is behaviour), None)

@@ -58,10 +58,10 @@ def test_files_with_one_name_stay_apart_and_hide_no_module(write, tmp_path):
 
 
 def test_a_package_beside_the_graph(write, tmp_path):
-    write("shop/__init__.py", "")
-    write("shop/prices.py", "SOUP = 4")
-    write("shop/desk.py", "from .prices import SOUP")
-    assert load_object("shop.desk:SOUP", tmp_path) == 4
+    write("bakery/__init__.py", "")
+    write("bakery/prices.py", "SOUP = 4")
+    write("bakery/desk.py", "from .prices import SOUP")
+    assert load_object("bakery.desk:SOUP", tmp_path) == 4
 
 
 @pytest.mark.parametrize(

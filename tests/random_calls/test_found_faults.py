@@ -1,5 +1,7 @@
 """Faults from random conversations that need a task, which a scenario file cannot describe."""
 
+import trio
+
 from trio_agent import Agent, AgentTask, function_tool
 from trio_agent.testing import simulate
 
@@ -40,3 +42,24 @@ async def test_closing_in_a_task_gives_its_tool_no_follow_up(autojump_clock):
     result = await simulate(script, Asks())
     assert not result.times("playback_started")
     assert result.agent_states == ["listening", "thinking", "listening"]
+
+
+async def test_a_task_works_for_a_tool_whose_agent_has_handed_off(autojump_clock):
+    class Asks(Agent):
+        @function_tool
+        async def ask(self) -> str:
+            self.session.start_soon(self.hand_off)
+            await trio.sleep(1)
+            return await AnyAnswer()
+
+        async def hand_off(self):
+            self.session.update_agent(Agent())
+
+    script = {
+        "user": [{"start": 1, "end": 2, "text": "Hello."}],
+        "reply": [{"on": "Hello.", "calls": [{"name": "ask"}]}],
+        "until": 30,
+    }
+    result = await simulate(script, Asks())
+    assert result.times("agent_state_changed", new_state="listening") == [0, 3.5]
+    assert result.times("user_idle") == [18.5]
