@@ -120,7 +120,8 @@ def test_a_whole_call(launch_chromium, tmp_path):
     cut = next(item for item in session.history if getattr(item, "role", "") == "assistant")
     assert cut.interrupted and MENU.startswith(cut.text) and captioned.startswith(cut.text)
     assert session.close_reason == "hang_up"
-    assert session.transport.latency > 0
+    # The latency itself may be zero, since a fake speaker can run ahead of real time.
+    assert session.transport._playback._delays, "no reported position was in audio that was sent"
     assert "position" in [json.loads(each)["type"] for each in seen.sent if isinstance(each, str)]
     assert all(url.startswith(server.url) for url in seen.urls) and not seen.errors
 
