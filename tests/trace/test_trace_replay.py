@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import trio
-from call_runner import run_call
+from call_runner import run_call, task_order
 from call_scripts import scripts
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from traced_calls import (
@@ -77,6 +77,26 @@ def test_random_conversations_replay(private, tmp_path, trace_only):
         assert_replays(call.events, read_trace(tmp_path))
 
     check()
+
+
+def test_a_filler_that_is_due_as_its_tool_is_cancelled_replays(tmp_path, trace_only):
+    scenario = {
+        "user": [
+            {"start": 0.5, "end": 1.5, "text": "Book it."},
+            {"start": 2.5, "end": 2.8, "text": "No.", "stt_delay": 0.2},
+        ],
+        "reply": [{"on": "Book*", "calls": [{"name": "book"}]}],
+        "tool": [
+            {"name": "book", "delay": 8, "cancellable": True, "filler": "Hm.", "filler_delay": 1.3}
+        ],
+    }
+    asked = set()
+    for order in range(12):
+        with task_order(order):
+            result, trace = record(scenario, tmp_path)
+            assert_replays(result.events, trace)
+        asked.add(bool(trace.of_type("say")))
+    assert True in asked
 
 
 @pytest.mark.parametrize("name", ["version_1.jsonl", "version_1_demo.jsonl"])

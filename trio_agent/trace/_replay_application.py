@@ -30,6 +30,7 @@ from ._stage import Stage
 
 _BEYOND_THE_END = 0.1
 _A_SHADE = 2e-12
+_A_TIE = 1e-10
 _PATIENCE = 32
 _SILENCE = AudioFrame(np.zeros(16000, np.int16), 16000)
 
@@ -103,9 +104,11 @@ class RecordedApplication:
             try:
                 shift = await self._wait_for(record, shift)
             except trio.Cancelled:
-                # The real code did these as it unwound.
+                now = self.stage.call.now() - shift
                 for late in records[index:]:
-                    if late["type"] == "end_task" or late.get("only_if_unheard"):
+                    # The real code did these as it unwound, or in the instant before.
+                    unwinds = late["type"] == "end_task" or late.get("only_if_unheard")
+                    if unwinds or (late["after"] is None and abs(late["t"] - now) < _A_TIE):
                         self._post(late)
                 raise
             self._post(record)

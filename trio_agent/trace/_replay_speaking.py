@@ -105,7 +105,10 @@ class _Rerun:
             nursery.start_soon(self._write)
             await go.receive()
             shift = await self._synthesise(self._stage.call.now())
-        if self._speech.of_type("speech_generated"):
+            if is_whole := bool(self._speech.of_type("speech_generated")):
+                # A failed TTS ends a speech, without waiting for its LLM to stop.
+                nursery.cancel_scope.cancel()
+        if is_whole:
             return True
         cut, trace = self._speech.cut, self._stage.script.trace
         stopped = cut["t"] if cut else trace.duration
@@ -135,6 +138,8 @@ class _Rerun:
             await stage.sleep_until(record["t"] + shift)
             self._report(record)
             await self._send([*(Word(*w) for w in words.get(id(record), ())), *self._items(record)])
+            if record["type"] == "speech_generated":
+                break
         return shift
 
     async def _send(self, items: list[s.TrackItem]) -> None:
