@@ -144,8 +144,10 @@ async def test_a_flush_ends_speech_and_silence_costs_nothing(runtime, speak, mon
 
 
 @models
-async def test_calls_share_batches_and_get_their_own_answers(runtime, speak, monkeypatch):
-    clips = [frames(np.pad(speak(QUESTION), (4000 * n, 8000))) for n in range(6)]
+@pytest.mark.parametrize("calls", [6, 12, 36])
+async def test_calls_share_batches_and_get_their_own_answers(calls, runtime, speak, monkeypatch):
+    speech = speak(QUESTION)
+    clips = [frames(np.pad(speech, (700 * n, 8000))) for n in range(calls)]
     vad, together = await ready(SileroVAD(), runtime), {}
     alone = {n: await collect(vad.detect, channel(clip)) for n, clip in enumerate(clips)}
     batches = spy(monkeypatch, vad._batcher, "_run")
@@ -157,8 +159,49 @@ async def test_calls_share_batches_and_get_their_own_answers(runtime, speak, mon
     async with trio.open_nursery() as nursery:
         for n in alone:
             nursery.start_soon(call, n)
-    assert together == alone
-    assert max(len(batch) for (batch,) in batches) > 1
+    assert together == alone and all(alone.values())
+    assert max(len(batch) for batch, _ in batches) > 1
+
+
+@models
+async def test_in_a_crowd_a_broken_or_cancelled_stream_stays_alone(runtime, speak):
+    vad, clip, found = await ready(SileroVAD(), runtime), frames(speak(QUESTION)), []
+    sender, receiver = trio.open_memory_channel(10)
+    sender.send_nowait(clip[0])
+
+    async def healthy():
+        found.append(await collect(vad.detect, channel(clip)))
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(10):
+            nursery.start_soon(healthy)
+        with pytest.raises(AttributeError):
+            await vad.detect(channel([clip[0], AudioFrame("no samples", 16000)]), None)
+        with trio.move_on_after(0.03):
+            await vad.detect(receiver, None)
+        sender.send_nowait(clip[1])
+    assert found == [await collect(vad.detect, channel(clip))] * 10
+    assert receiver.receive_nowait() is clip[1]
+
+
+@models
+def test_silero_as_matrix_products_scores_as_the_original_does(speak):
+    from trio_agent.providers.local._models.onnx import Network
+    from trio_agent.providers.local._store.store import Store
+
+    speech = np.pad(speak(QUESTION), 8000)
+    voices = np.stack([speech, speech / 4, speech[::-1]])
+
+    def scores(name):
+        network, state = Network(Store().get("silero") / name), np.zeros((2, 3, 128), np.float32)
+        for start in range(0, len(speech) - 576, 512):
+            inputs = {"input": voices[:, start : start + 576], "sr": np.array(16000)}
+            score, state = network.run({**inputs, "state": state})
+            yield score
+
+    ours, original = (np.array(list(scores(name))) for name in ("model.onnx", "original.onnx"))
+    assert original.min() < 0.05 and original.max() > 0.95
+    assert np.abs(ours - original).max() < 1e-4
 
 
 @models

@@ -20,7 +20,7 @@ class Silero:
 
     def __call__(self, frames: Floats, states: Sequence[Floats | None]) -> tuple[Floats, Floats]:
         """From a row of 64 + 512 samples and a state for each stream, to scores and new states."""
-        state = np.stack([self._fresh if each is None else each for each in states], axis=1)
+        state = np.array([self._fresh if each is None else each for each in states]).swapaxes(0, 1)
         inputs = {"input": frames, "state": state, "sr": self._rate}
         probabilities, state = self._network.run(inputs)
-        return probabilities[:, 0], state.transpose(1, 0, 2)
+        return probabilities[:, 0], state.swapaxes(0, 1)

@@ -144,6 +144,11 @@ def _discard(folder: Path, expected: set[str]) -> None:
 
 
 def _convert(source: Source, files: list[Path], staged: Path) -> None:
+    if source == resolve("silero"):
+        from .convert_silero import convert_silero
+
+        shutil.copyfile(files[0], staged / "original.onnx")
+        return convert_silero(files[0], staged / "model.onnx")
     if source.kind not in ("stt", "llm"):
         for file, name in zip(files, ("model.onnx", "model.onnx.json"), strict=False):
             shutil.copyfile(file, staged / name)
