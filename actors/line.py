@@ -13,6 +13,8 @@ from .resample import Resampler
 
 _REFILL_AT = 0.6
 """The share of the lead that is left when more audio is sent."""
+_LATENCY_JUMP = 2.0
+"""How much later than they last said a listener may turn out to be."""
 SLACK = 1e-6
 
 
@@ -30,6 +32,14 @@ class Line:
         if ahead > self.transport.lead * _REFILL_AT + SLACK:
             return 0
         return round((self.transport.lead - ahead) * self.transport.sample_rate)
+
+    @property
+    def retractable(self) -> int:
+        """The most samples that the transport may take back."""
+        transport = self.transport
+        if getattr(transport.retract, "__func__", None) is Transport.retract:
+            return 0
+        return round((transport.lead + transport.latency + _LATENCY_JUMP) * transport.sample_rate)
 
     @property
     def refill_at(self) -> float:

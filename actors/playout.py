@@ -77,6 +77,8 @@ class _Player:
 
     def handle(self, message: s.PlayoutInput, now: float) -> None:
         match message:
+            case s.Wake():
+                pass
             case s.AttachTrack(speech_id, items, split_words):
                 segment = Segment(self._rate, split_words)
                 self._tracks[speech_id] = _Track(speech_id, items, split_words, segment)
@@ -198,7 +200,8 @@ class _Player:
         if segment.started:
             index = segment.sent
             if index < segment.tape.length and (room := self._line.room(now)):
-                self._line.send(track.ramp.apply(segment.take(room), index), now)
+                samples = segment.take(room, keep=self._line.retractable)
+                self._line.send(track.ramp.apply(samples, index), now)
             self._show(track, self._position(track, now))
             stalled = now >= self._line.heard_by + _STALL - SLACK and not segment.ended
             if stalled != track.stalled:

@@ -30,6 +30,10 @@ def overrides(agent: Agent, method: str) -> bool:
     return getattr(getattr(agent, method), "__func__", None) is not getattr(Agent, method)
 
 
+def _opens_something(provider: Provider) -> bool:
+    return getattr(provider.open, "__func__", None) is not Provider.open
+
+
 def _is_async(function: Callable[..., object]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
 
@@ -81,7 +85,11 @@ class Equipment:
 
     async def open(self, graph: Graph) -> None:
         for key, opener in self._needs(graph):
-            await self._resources.open(key, opener)
+            if not isinstance(key, Provider) or _opens_something(key):
+                await self._resources.open(key, opener)
+            elif key not in self._resources:
+                await key.prepare(self._call.runtime)
+                self._resources.add(key)
 
     def stages(self, graph: Graph) -> Stages:
         agent = self._agent

@@ -32,6 +32,10 @@ class Resources:
     def __getitem__(self, key: object) -> Any:
         return self._open[id(key)][1]
 
+    def add(self, value: object) -> None:
+        """For what has nothing to hold open, and so needs no task."""
+        self._open[id(value)] = (value, value)
+
     async def open(self, key: object, opener: Opener) -> None:
         async with self._lock:
             if key not in self:

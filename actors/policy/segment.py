@@ -13,8 +13,6 @@ from ..text.timing import time_words
 from ..text.words import WordSplitter, word_ends
 
 _WORD_SLACK = 0.001
-_KEPT_BEHIND = 3.0
-"""Seconds of sent audio that a transport may still take back."""
 
 
 @define
@@ -69,10 +67,11 @@ class Segment:
     def end(self, *, failed: bool) -> None:
         self.ended, self.failed, self._timed = True, failed, None
 
-    def take(self, count: int) -> Samples:
+    def take(self, count: int, keep: int) -> Samples:
+        """The next samples. Of those sent so far, the last `keep` can be read again."""
         samples = self.tape.read(self.sent, self.sent + count)
         self.sent += len(samples)
-        self.tape.forget_before(self.sent - int(_KEPT_BEHIND * self.rate))
+        self.tape.forget_before(self.sent - keep)
         return samples
 
     def _words(self) -> list[tuple[Word, int]]:

@@ -35,15 +35,17 @@ class EnergyVAD(VAD):
         tracker = VoiceTracker(min_silence=self._min_silence)
         async for item in audio:
             if isinstance(item, AudioFrame):
-                samples = item.samples.astype(np.float32)
-                loud = float(samples.dot(samples)) > self._min_power * len(samples)
-                found = tracker.push(loud, item.start, item.end)
+                found = tracker.push(self._is_loud(item), item.start, item.end)
             elif item == InputEnabled(True):
                 continue
             else:
                 found = tracker.flush()
             for event in found:
                 await events.send(event)
+
+    def _is_loud(self, frame: AudioFrame) -> bool:
+        samples = frame.samples.astype(np.float32)
+        return float(samples.dot(samples)) > self._min_power * len(samples)
 
 
 def _check(name: str, value: object, most: float) -> None:

@@ -67,13 +67,13 @@ class Batcher:
             stream.catch_up()
         pcm = b"".join([frame for stream in streams for frame in stream.frames])
         frames = np.frombuffer(pcm, np.int16).reshape(-1, WIDTH)
-        is_loud = (np.abs(frames) >= _PLAIN_SILENCE).any(axis=1).tolist()
+        peaks = np.abs(frames).max(axis=1).tolist()
         batch: dict[Stream, range] = {}
         end = 0
         for stream in streams:
             if stream.frames:
                 start, end, stream.heard_at = end, end + len(stream.frames), now
-                if stream.tracker.speaking or True in is_loud[start:end]:
+                if stream.tracker.speaking or max(peaks[start:end]) >= _PLAIN_SILENCE:
                     batch[stream] = range(start, end)
         scores: dict[Stream, list[float]] = {}
         try:
