@@ -18,6 +18,7 @@ from .ports import Provider
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Provider)
+_BURST = 0.001
 logger = logging.getLogger("trio_agent")
 
 
@@ -40,11 +41,15 @@ class Watchdog:
     scope: trio.CancelScope = field(factory=trio.CancelScope)
     produced: bool = False
     _rests: int = 0
+    _deadline: float = math.inf
 
     def feed(self, *, produced: bool = False) -> None:
         self.produced |= produced
         limit = self._later if self.produced else self._first
-        self.scope.deadline = math.inf if self._rests else trio.current_time() + limit
+        deadline = math.inf if self._rests else trio.current_time() + limit
+        # Moving a deadline costs more than handling a token, and tokens come in bursts.
+        if not self._deadline <= deadline <= self._deadline + _BURST:
+            self.scope.deadline = self._deadline = deadline
 
     @contextmanager
     def resting(self) -> Iterator[None]:

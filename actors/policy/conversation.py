@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from attrs import define, evolve, field
+from attrs import define, field
 
 from ..messages import commands as c
 from ..messages import events as e
@@ -316,12 +316,12 @@ class Conversation:
         self._set_hold_audio(waiting=tools_run and not self._ending.hung_up)
 
     def _show_floor(self) -> None:
-        shared, view = self._shared, self._floor.view(self._shared.said)
+        shared, floor = self._shared, self._floor
         # The agent's words change all the time, and matter only while the user has a turn open.
-        said = view.agent_said if self._floor.user.turn_id is not None else shared.view.agent_said
-        if evolve(view, agent_said=said) != shared.view:
-            shared.view = view
-            self._out.append(view)
+        said = shared.said if floor.user.turn_id is not None else shared.view.agent_said
+        if floor.view(said) != shared.view:
+            shared.view = floor.view(shared.said)
+            self._out.append(shared.view)
 
     def _set_hold_audio(self, *, waiting: bool) -> None:
         user, queue = self._floor.user, self._floor.queue

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from attrs import define, evolve, field
+from attrs import define, field
 
 from ..messages.commands import Command
 from ..messages.events import AgentFalseInterruption
@@ -183,11 +183,14 @@ class Floor:
             self._out.append(SetVolume(volume))
 
     def view(self, agent_said: str) -> FloorView:
-        view = FloorView(previous_played_out=self.played_out, agent_said=agent_said)
         if (head := self.head) is None:
-            return view
-        view = evolve(view, speech_id=head.id, phase="unheard", protected=self.is_protected(head))
-        if head.playback is None or not head.playback.heard:
-            return view
-        paused = head.playback.gate == "paused"
-        return evolve(view, phase="paused" if paused else "playing", since=head.playback.since)
+            return FloorView(previous_played_out=self.played_out, agent_said=agent_said)
+        heard = head.playback if head.heard else None
+        return FloorView(
+            speech_id=head.id,
+            phase=("paused" if heard.gate == "paused" else "playing") if heard else "unheard",
+            protected=self.is_protected(head),
+            since=heard.since if heard else 0.0,
+            previous_played_out=self.played_out,
+            agent_said=agent_said,
+        )
