@@ -1,4 +1,4 @@
-"""Reading the files that users write: TOML, `.env`, and their own Python."""
+"""Reading the files that users write: TOML and `.env`."""
 
 import codecs
 import io
@@ -6,10 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ._user_code import load_module, load_object
 from .actors.errors import ConfigError
-
-__all__ = ["MAX_TEXT_BYTES", "load_env", "load_module", "load_object", "read_toml"]
 
 MAX_TEXT_BYTES = 1_000_000
 

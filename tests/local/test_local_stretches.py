@@ -5,7 +5,7 @@ import pytest
 
 from trio_agent.actors.messages.audio import AudioFrame, Flush, InputEnabled
 from trio_agent.actors.policy.voice import VoiceTracker
-from trio_agent.providers.local._stretches import Stretches
+from trio_agent.providers._stretches import Stretches
 
 CHUNK = 0.04
 

@@ -94,6 +94,7 @@ def test_a_loop_is_cut_but_a_human_repeat_is_not():
         ("it's a", -2.3, 0.4, False),
         ("Sigh...", -1.5, 0.3, False),
         ("I went to the shop", -2.1, 0.3, False),
+        ("E-e-e", -1.0, 0.5, False),
     ],
 )
 def test_what_is_believed(text, logprob, no_speech, expected):

@@ -16,8 +16,8 @@ from trio_agent.actors.messages.transcripts import Transcript
 from trio_agent.actors.ports import STT, STTInput
 from trio_agent.actors.runtime import Runtime
 
+from .._stretches import Step, Stretches
 from ._base import LocalProvider, language_tag
-from ._stretches import Step, Stretches
 
 if TYPE_CHECKING:
     from ._models.whisper import Whisper

@@ -16,10 +16,10 @@ from trio_agent.actors.messages.audio import LISTENING_RATE, AudioFrame
 from trio_agent.actors.messages.transcripts import Transcript, Word
 from trio_agent.actors.ports import STT, STTInput
 
+from .._stretches import Step, Stretches
 from ..hosted.audio import to_pcm
 from ..hosted.connection import reading
 from ..hosted.provider import Rule
-from ..local._stretches import _BEFORE, Step, Stretches
 from ._http import HTTPProvider
 from ._service import language_hint
 
@@ -50,21 +50,17 @@ class OpenAISTT(HTTPProvider, STT):
     ) -> None:
         stretches = Stretches(glances=False)
         queue, steps = trio.open_memory_channel[Step](_BACKLOG)
-        settled = 0.0
         async with open_service_nursery() as nursery:
             nursery.start_soon(_mark, audio, stretches, queue)
             async for step in steps:
                 if step.kind == "opened":
                     await transcripts.send(Transcript("", is_final=False, start=step.start))
                     continue
-                origin = max(step.start - _BEFORE, settled)
-                settled = step.end if len(step.samples) else settled
-                final = await self._hear(step, origin, language or self.language)
+                final = await self._hear(step, language or self.language)
                 more = stretches.is_open or steps.statistics().current_buffer_used > 0
                 await transcripts.send(evolve(final, more=more))
 
-    async def _hear(self, step: Step, origin: float, language: str | None) -> Transcript:
-        """`origin` is the time of the first sample, a little before the sound."""
+    async def _hear(self, step: Step, language: str | None) -> Transcript:
         if step.end - step.start < _SHORTEST_WORD:
             return Transcript("", start=step.start, end=step.end)
         file = {"file": ("speech.wav", _wav(step), "audio/wav")}
@@ -74,7 +70,7 @@ class OpenAISTT(HTTPProvider, STT):
             async with client.post("audio/transcriptions", data=form, files=file) as body:
                 data = await body.read()
             with reading(self._account):
-                final = _transcript(json.loads(data), step, origin)
+                final = _transcript(json.loads(data), step)
             return (
                 final if final.language or language == "auto" else evolve(final, language=language)
             )
@@ -116,14 +112,14 @@ def _wav(step: Step) -> bytes:
     return buffer.getvalue()
 
 
-def _transcript(result: dict[str, Any], step: Step, origin: float) -> Transcript:
+def _transcript(result: dict[str, Any], step: Step) -> Transcript:
     segments = result.get("segments")
     if segments and all(map(_is_invented, segments)):
         return Transcript("", start=step.start, end=step.end)
     detected = [each["code"] for each in result.get("languages") or ()]
 
     def on_clock(time: float) -> float:
-        return min(step.end, max(step.start, origin + time))
+        return min(step.end, max(step.start, step.origin + time))
 
     words = tuple(
         Word(each["word"].strip(), on_clock(each["start"]), on_clock(each["end"]))

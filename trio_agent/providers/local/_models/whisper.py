@@ -7,9 +7,9 @@ from pathlib import Path
 import attrs
 import numpy as np
 
+from ..._pieces import piece_length
 from .mel import SAMPLE_RATE, LogMel
 from .onnx import Floats, Network, Stop
-from .pieces import piece_length
 from .tokens import Tokenizer
 from .whisper_guards import believable, speakable, without_loop
 

@@ -12,7 +12,7 @@ _SUBTITLE_FILLER = re.compile(
     r"|thanks? (you )?(so much |very much )?for watching.*|.*\bsubtitles? by\b.*"
 )
 _SPELLED_SOUND = re.compile(
-    r"a?(h+[aeiou]+ ?){2,}h*|([b-df-hj-np-tv-z])( \2)+|([a-z])\4{2,}|([aeou]h)( \5){2,}"
+    r"a?(h+[aeiou]+ ?){2,}h*|([b-df-hj-np-tv-z])( \2)+|([a-z])\4{2,}|([aeou]h?)( \5){2,}"
     r"|((sigh|cough|laugh|sniff|sneeze|gasp|grunt|groan)(s|ing|ter)? ?)+"
 )
 _HESITATION = re.compile(r"h+m+|e+r+m*|[aeu]+g?h+|u+m+|a+h+e+m+")

@@ -19,7 +19,7 @@ from trio_agent.actors.messages.audio import (
 )
 from trio_agent.actors.ports import STTInput
 
-from ._models.pieces import piece_length
+from ._pieces import piece_length
 
 _BEFORE = 0.3
 _AFTER = 0.06
@@ -39,6 +39,8 @@ class Step:
     start: float
     end: float
     samples: NDArray[np.float32] = attrs.field(eq=False, repr=False)
+    origin: float = attrs.field(default=0.0, eq=False)
+    """The time of the first sample, a little before the sound."""
 
 
 class _Tape:
@@ -155,5 +157,5 @@ class Stretches:
     def _step(
         self, kind: Literal["glance", "draft", "final"], start: float, end: float, after: float = 0
     ) -> Step:
-        samples = self._tape.between(max(start - _BEFORE, self._settled), end + after)
-        return Step(kind, start, max(start, end), samples)
+        origin = max(start - _BEFORE, self._settled)
+        return Step(kind, start, max(start, end), self._tape.between(origin, end + after), origin)

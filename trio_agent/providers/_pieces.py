@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .mel import SAMPLE_RATE
+from trio_agent.actors.messages.audio import LISTENING_RATE
 
 
 def piece_length(samples: NDArray[np.float32], longest: float) -> int:
     """How many samples to take, up to ``longest`` seconds, so as to cut at the quietest moment."""
-    limit, step = int(longest * SAMPLE_RATE), SAMPLE_RATE // 10
+    limit, step = int(longest * LISTENING_RATE), LISTENING_RATE // 10
     if len(samples) <= limit:
         return len(samples)
     first, last = limit // step // 2, limit // step
