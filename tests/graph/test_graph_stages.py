@@ -57,7 +57,6 @@ def test_every_stage_is_local_unless_it_is_named():
         ({"options": {"turn_detection": "vad"}}, "vad stt llm tts"),
         ({"realtime": Realtime()}, "vad stt llm tts"),
     ],
-    ids=str,
 )
 def test_defaults_that_cannot_be_used_fall_away(arguments, stages):
     assert present(Graph(**arguments)) == set(stages.split())

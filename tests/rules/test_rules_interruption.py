@@ -65,7 +65,7 @@ async def test_h1_a_line_that_cannot_retract_hears_its_lead(autojump_clock):
 
 
 @pytest.mark.parametrize(
-    "missing", [{"vad": None}, {"overlap": None}, {"stt": ScriptedSTT(aligned=False)}], ids=str
+    "missing", [{"vad": None}, {"overlap": None}, {"stt": ScriptedSTT(aligned=False)}]
 )
 async def test_a1_asking_for_adaptive_without_its_parts_fails_at_the_start(missing, autojump_clock):
     with pytest.raises(ConfigError, match="adaptive"):
