@@ -60,7 +60,7 @@ def was_cut(events):
     return of_type(events, "playback_finished")[0]["interrupted"]
 
 
-@pytest.mark.parametrize("command", ["Stop.", "Wait."])
+@pytest.mark.parametrize("command", ["Stop.", "Cancel."])
 def test_one_word_stops_the_agent_and_is_heard(call, command):
     events = call(command)
     assert was_cut(events)

@@ -164,6 +164,26 @@ async def test_calls_share_batches_and_get_their_own_answers(calls, runtime, spe
 
 
 @models
+async def test_the_vad_finds_the_same_whether_it_keeps_up_or_catches_up(runtime, speak):
+    vad, words = await ready(SileroVAD(), runtime), [speak(each) for each in ("Stop.", QUESTION)]
+    clip = frames(np.concatenate([np.pad(words[n % 2], (1900 * n, 0)) for n in range(1, 8)]))
+    sender, receiver = trio.open_memory_channel(0)
+
+    async def feed():
+        with sender:
+            for frame in clip:
+                await sender.send(frame)
+                while not sender.statistics().tasks_waiting_receive:
+                    await trio.lowlevel.checkpoint()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(feed)
+        frame_by_frame = await collect(vad.detect, receiver)
+    assert len(frame_by_frame) > 10
+    assert frame_by_frame == await collect(vad.detect, channel(clip))
+
+
+@models
 async def test_in_a_crowd_a_broken_or_cancelled_stream_stays_alone(runtime, speak):
     vad, clip, found = await ready(SileroVAD(), runtime), frames(speak(QUESTION)), []
     sender, receiver = trio.open_memory_channel(10)

@@ -211,6 +211,9 @@ def an_undisturbed_reply_is_heard(call):
     committed = {message.id for message in messages(call, "user")}
     if asked[-1].preemptive and (request.items[-1].id not in committed or is_manual(call)):
         return
+    added = (each for each in of_type(call, "conversation_item_added") if each.t >= asked[-1].t)
+    if asked[-1].preemptive and any(getattr(e.item, "old_agent", "") == "Question" for e in added):
+        return  # The turn was a task's answer, which takes the place of the early reply.
     disturbances = [action["at"] + 2 for action in call.script["action"]]
     disturbances += [
         each["end"] + each["stt_delay"] for each in call.script["user"] if each["text"]

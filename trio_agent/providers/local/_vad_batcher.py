@@ -1,7 +1,7 @@
 """Runs Silero for all the calls of a runtime at once."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import trio
@@ -17,7 +17,9 @@ from ._vad_stream import WIDTH, Stream
 if TYPE_CHECKING:
     from ._models.silero import Silero
 
-_PLAIN_SILENCE = 16
+_Batch: TypeAlias = dict[Stream, list[int | None]]
+"""For each of a stream's frames, its row among all the frames, or None to leave it out."""
+
 _CROWD = 8
 """From this many streams on, they are read once a tick instead of waking for each chunk."""
 _THRONG = 32
@@ -53,7 +55,9 @@ class Batcher:
                 self._wake = trio.Event()
                 await self._wake.wait()
             began, is_crowded = trio.current_time(), self.streams >= _CROWD
-            for stream in await self._judge(list(self._followed), began):
+            streams = list(self._followed)
+            await self._judge(streams, began)
+            for stream in streams:
                 has_news = stream.events or stream.failure
                 rests = has_news or not is_crowded or began - stream.heard_at > _PATIENCE
                 if rests and stream in self._followed:
@@ -62,19 +66,20 @@ class Batcher:
                 skipped = PERIOD if self.streams >= _THRONG else 0.0
                 await self._ticker.sleep_until(began + skipped + PERIOD / 100)
 
-    async def _judge(self, streams: list[Stream], now: float) -> list[Stream]:
+    async def _judge(self, streams: list[Stream], now: float) -> None:
         for stream in streams:
             stream.catch_up()
         pcm = b"".join([frame for stream in streams for frame in stream.frames])
         frames = np.frombuffer(pcm, np.int16).reshape(-1, WIDTH)
         peaks = np.abs(frames).max(axis=1).tolist()
-        batch: dict[Stream, range] = {}
+        batch: _Batch = {}
         end = 0
         for stream in streams:
             if stream.frames:
                 start, end, stream.heard_at = end, end + len(stream.frames), now
-                if stream.tracker.speaking or max(peaks[start:end]) >= _PLAIN_SILENCE:
-                    batch[stream] = range(start, end)
+                rows = [n if stream.needs_model(peaks[n]) else None for n in range(start, end)]
+                if rows.count(None) < len(rows):
+                    batch[stream] = rows
         scores: dict[Stream, list[float]] = {}
         try:
             if batch:
@@ -84,17 +89,20 @@ class Batcher:
                 stream.failure = ProviderError(f"Silero failed: {describe(error)}")
         for stream in streams:
             stream.judge(scores.get(stream))
-        return streams
 
-    def _run(
-        self, batch: dict[Stream, range], frames: NDArray[np.int16]
-    ) -> dict[Stream, list[float]]:
-        scores: dict[Stream, list[float]] = {stream: [] for stream in batch}
+    def _run(self, batch: _Batch, frames: NDArray[np.int16]) -> dict[Stream, list[float]]:
+        scores = {stream: [0.0] * len(rows) for stream, rows in batch.items()}
         for index in range(max(map(len, batch.values()))):
-            active = [stream for stream, rows in batch.items() if index < len(rows)]
-            samples = frames[[batch[stream][index] for stream in active]] * np.float32(1 / 32768)
-            found, states = self._model(samples, [stream.state for stream in active])
-            for stream, score, state in zip(active, found.tolist(), states, strict=True):
-                scores[stream].append(score)
-                stream.state = state
+            active: dict[Stream, int] = {}
+            for stream, rows in batch.items():
+                for row in rows[index : index + 1]:
+                    if row is None:
+                        stream.state = None
+                    else:
+                        active[stream] = row
+            if active:
+                samples = frames[list(active.values())] * np.float32(1 / 32768)
+                found, states = self._model(samples, [stream.state for stream in active])
+                for stream, score, state in zip(active, found.tolist(), states, strict=True):
+                    scores[stream][index], stream.state = score, state
         return scores

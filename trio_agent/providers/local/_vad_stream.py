@@ -18,6 +18,9 @@ _NO_CONTEXT = bytes(2 * _CONTEXT)
 _RELEASE = 0.7
 """Speech goes on until the probability falls to this share of the threshold."""
 _MOST_FRAMES = 20
+_PLAIN_SILENCE = 16
+_SETTLING_FRAMES = 8
+"""After this many frames of plain silence, the model is left out and forgets what it has heard."""
 
 
 @define(eq=False)
@@ -35,6 +38,7 @@ class Stream:
     _starts: list[float] = field(factory=list)
     _rest: bytes = _NO_CONTEXT
     _voiced: bool = False
+    _silent_frames: int = _SETTLING_FRAMES
     _resets: bool = False
 
     def take(self, item: VADInput) -> None:
@@ -60,8 +64,13 @@ class Stream:
         except Exception as error:
             self.failure = error
 
+    def needs_model(self, peak: int) -> bool:
+        """Ask once for each frame. Only the audio decides, so batching cannot change a result."""
+        self._silent_frames = self._silent_frames + 1 if peak < _PLAIN_SILENCE else 0
+        return self._silent_frames <= _SETTLING_FRAMES
+
     def judge(self, probabilities: list[float] | None) -> None:
-        """Take a score for each of the frames, or None if they were plain silence."""
+        """Take a score for each of the frames, or None if none of them needed the model."""
         if probabilities is None and self.frames:
             self.state = None
         for index, start in enumerate(self._starts):
@@ -71,4 +80,5 @@ class Stream:
         self.frames, self._starts = [], []
         if self._resets:
             self._rest, self.state, self._voiced, self._resets = _NO_CONTEXT, None, False, False
+            self._silent_frames = _SETTLING_FRAMES
             self.events += self.tracker.flush()
