@@ -85,7 +85,7 @@ class Floor:
             self.played_out = True
 
     def hear_final(self, turn_id: int) -> None:
-        if self.options.turn_detection != "manual" and not self._warming_up():
+        if self._voice_counts and not self._warming_up():
             self._cut_head(turn_id, "user_words")
 
     def yield_to_turn(self, reason: str) -> None:
@@ -109,13 +109,18 @@ class Floor:
         spared = turn_id is not None and speech.spared_by == turn_id and not speech.heard
         return not self.is_protected(speech) and not spared
 
+    @property
+    def _voice_counts(self) -> bool:
+        """Only the application ends a manual turn, so no speech may wait for one."""
+        return self.options.turn_detection != "manual"
+
     def _warming_up(self) -> bool:
         if self._first_spoke_at is None:
             return False
         return not self._timers.due(self._first_spoke_at + self.options.aec_warmup_duration)
 
     def tick(self) -> None:
-        if self._interruption_open and self.user.turn_id is None:
+        if self._interruption_open and (self.user.turn_id is None or not self._voice_counts):
             self._interruption_open = False
             self._out.append(AgentFalseInterruption(resumed=self._gate == "paused"))
         head, options = self.head, self.options.interruption
@@ -144,7 +149,7 @@ class Floor:
     def _triggered(self, speech: Speech) -> bool:
         user = self.user
         is_live = user.speaking or user.deciding or self._newly_triggered
-        exposed = self._is_exposed(speech, user.turn_id)
+        exposed = self._voice_counts and self._is_exposed(speech, user.turn_id)
         return user.trigger is not None and is_live and exposed and not self._warming_up()
 
     def _set_gate(self, speech: Speech) -> None:
@@ -153,9 +158,9 @@ class Floor:
         # The turn waits for a protected speech, so that speech must not wait for the turn.
         spared = user.deciding and not (protected or self._is_exposed(speech, user.turn_id))
         gate: Gate = "open"
-        if still_paused or self._triggered(speech):
+        if (still_paused and self._voice_counts) or self._triggered(speech):
             gate = "paused"
-        elif not speech.heard and (user.holding or spared):
+        elif not speech.heard and (user.holding or (spared and self._voice_counts)):
             gate = "held"
         if gate == old:
             return
