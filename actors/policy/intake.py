@@ -146,7 +146,12 @@ class Intake:
             self._out.append(RunTurnHook(frame.spec.behaviour, context, turn.message, timeout))
 
     def _take(self, frame: Frame) -> None:
-        turn = frame.reviewing = frame.waiting.popleft()
+        turn = frame.waiting.popleft()
+        for other in (*self._cast.frames, *self._cast.aborted):
+            # A tail joins what is stored, so its turn cannot wait for an earlier agent's hook.
+            if other.reviewing is not None and other.reviewing.message.id == turn.message.id:
+                self.store_under_review(other)
+        frame.reviewing = turn
         turn.place = self._history.reserve()
         if turn.is_tail and (stored := self._history.find(turn.message.id)):
             turn.message = evolve(stored, text=join_text(stored.text, turn.message.text))

@@ -233,9 +233,12 @@ def a_turn_starts_after_the_last_resume(call):
     spoken_at = {
         each["text"].split()[0]: each["start"] for each in call.script["user"] if each["text"]
     }
-    resumes = [e.t for e in of_type(call, "agent_false_interruption") if e.t < closing_from(call)]
+    until = closing_from(call) - INSTANT
+    resumes = [e.t for e in of_type(call, "agent_false_interruption") if e.t < until]
     if action_times(call, "deaf", "clear") or "endpointing.stuck_timeout" in str(call.script):
         return
+    if is_manual(call):
+        return  # Such a turn lasts until it is committed, across any resume.
     for message in (each for each in messages(call, "user") if each.metrics):
         first_word = spoken_at.get(message.text.split()[0])
         is_announced = any(
@@ -298,7 +301,8 @@ def speaking_means_audio(call):
         assert following.old_state == change.new_state
         middle = (change.t + following.t) / 2
         if following.t - change.t > 2 * EDGE + call.ear.lead * 2 and middle < closing_from(call):
-            plays = any(start - INSTANT <= middle <= end + INSTANT for start, end in spans)
+            lasting = [(start, end) for start, end in spans if end - start > INSTANT]
+            plays = any(start - INSTANT <= middle <= end + INSTANT for start, end in lasting)
             stalls = plays and call.script["tts"]["error"] == "stall"
             assert stalls or plays == (change.new_state == "speaking"), f"{change}, at {middle}"
 

@@ -25,11 +25,11 @@ ACTIONS = [
     *("deaf", "hear", "update_agent", "update_options", "hang_up", "close"),
 ]
 OPTIONS = {
-    "turn_detection": st.sampled_from(["model", "stt", "manual"]),
+    "turn_detection": st.sampled_from(["model", "stt", "manual", "vad"]),
     "endpointing.min_delay": seconds(0.0, 0.3, 1.2),
     "endpointing.mode": st.just("dynamic"),
     "endpointing.stuck_timeout": st.just(6.0),
-    "interruption.enabled": st.just(False),
+    "interruption.enabled": st.sampled_from([False, True]),
     "interruption.min_words": st.integers(2, 3),
     "interruption.min_duration": seconds(0.0, 0.2, 1.0),
     "interruption.resume_false_interruption": st.just(False),
