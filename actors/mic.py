@@ -122,6 +122,8 @@ class _Mic:
 
     async def read(self, user_audio: trio.abc.SendChannel[AudioFrame] | None) -> None:
         to = self._to
+        if user_audio is None:
+            self._transport._offer_shortcut(lambda frame: self.spread(*self._convert(frame)))
         while True:
             message = await self._transport.receive()
             if isinstance(message, AudioFrame):

@@ -6,7 +6,7 @@ serve many calls at once, so a call's own state belongs in the object that `open
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -213,6 +213,9 @@ class Transport(ABC):
     @abstractmethod
     async def receive(self) -> CallerInput:
         """Wait for the caller's next input. Return `HangUp` when they are gone."""
+
+    def _offer_shortcut(self, take: Callable[[AudioFrame], None]) -> None:  # noqa: B027
+        """While `receive` is waiting, audio may go to `take` instead, which saves a task switch."""
 
     def play(self, frame: AudioFrame) -> None:  # noqa: B027
         """Queue audio behind what was sent before. It is due at `frame.start`."""

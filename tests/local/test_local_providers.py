@@ -15,6 +15,7 @@ from trio_agent.actors.policy.voice import VoiceTracker
 from trio_agent.actors.runtime import CallContext, open_runtime
 from trio_agent.providers.local import PiperTTS, SileroVAD, SmartTurn, SmolLLM, WhisperSTT
 from trio_agent.providers.local._base import Cores
+from trio_agent.providers.local._vad_batcher import Batcher
 
 models = pytest.mark.models
 QUESTION = "What is the weather like today?"
@@ -138,7 +139,7 @@ async def test_a_flush_ends_speech_and_silence_costs_nothing(runtime, speak, mon
     items = [*frames(speak(QUESTION)[:16000]), Flush(), *frames(np.zeros(16000), 1)]
     events = await collect(vad.detect, channel(items))
     assert 0.9 < events[-1].end <= 1
-    batches = spy(monkeypatch, vad._batcher, "_run")
+    batches = spy(monkeypatch, Batcher, "_run")
     assert await collect(vad.detect, channel(frames(np.zeros(160000)))) == []
     assert batches == []
 
@@ -150,7 +151,7 @@ async def test_calls_share_batches_and_get_their_own_answers(calls, runtime, spe
     clips = [frames(np.pad(speech, (700 * n, 8000))) for n in range(calls)]
     vad, together = await ready(SileroVAD(), runtime), {}
     alone = {n: await collect(vad.detect, channel(clip)) for n, clip in enumerate(clips)}
-    batches = spy(monkeypatch, vad._batcher, "_run")
+    batches = spy(monkeypatch, Batcher, "_run")
 
     async def call(n):
         async with SileroVAD().open(CallContext(runtime, str(n), [])) as own:
@@ -160,7 +161,7 @@ async def test_calls_share_batches_and_get_their_own_answers(calls, runtime, spe
         for n in alone:
             nursery.start_soon(call, n)
     assert together == alone and all(alone.values())
-    assert max(len(batch) for batch, _ in batches) > 1
+    assert max(len(batch) for _, batch, _ in batches) > 1
 
 
 @models

@@ -1,15 +1,37 @@
 """A VAD that needs no model: whatever is loud enough is speech."""
 
+import copy
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self
+
 import numpy as np
 import trio
+from attrs import define
 from trio.abc import SendChannel
 
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.audio import AudioFrame, InputEnabled, VADEvent
 from trio_agent.actors.policy.voice import VoiceTracker
 from trio_agent.actors.ports import VAD, VADInput
+from trio_agent.actors.runtime import CallContext
+
+from ._crowd import Crowd, Stream
 
 __all__ = ["EnergyVAD"]
+
+
+@define(eq=False)
+class _Meter(Stream):
+    _min_power: float
+
+    def take(self, item: VADInput) -> None:
+        if isinstance(item, AudioFrame):
+            samples = item.samples.astype(np.float32)
+            loud = float(samples.dot(samples)) > self._min_power * len(samples)
+            self.events += self.tracker.push(loud, item.start, item.end)
+        elif item != InputEnabled(True):
+            self.events += self.tracker.flush()
 
 
 class EnergyVAD(VAD):
@@ -28,24 +50,28 @@ class EnergyVAD(VAD):
         self.chunk_duration = chunk_duration
         self._min_power = (threshold * 32768) ** 2
         self._min_silence = min_silence
+        self._crowd: Crowd[_Meter] | None = None
+
+    @asynccontextmanager
+    async def open(self, call: CallContext) -> AsyncIterator[Self]:
+        async def gather() -> Crowd[_Meter]:
+            return Crowd(call.runtime)
+
+        # A copy, because this object may be serving calls on another runtime too.
+        bound = copy.copy(self)
+        bound._crowd = await call.runtime.shared(_Meter, gather)
+        yield bound
 
     async def detect(
         self, audio: trio.MemoryReceiveChannel[VADInput], events: SendChannel[VADEvent]
     ) -> None:
-        tracker = VoiceTracker(min_silence=self._min_silence)
+        meter = _Meter(audio, VoiceTracker(min_silence=self._min_silence), self._min_power)
+        if self._crowd is not None:
+            return await self._crowd.run(meter, events)
         async for item in audio:
-            if isinstance(item, AudioFrame):
-                found = tracker.push(self._is_loud(item), item.start, item.end)
-            elif item == InputEnabled(True):
-                continue
-            else:
-                found = tracker.flush()
-            for event in found:
-                await events.send(event)
-
-    def _is_loud(self, frame: AudioFrame) -> bool:
-        samples = frame.samples.astype(np.float32)
-        return float(samples.dot(samples)) > self._min_power * len(samples)
+            meter.take(item)
+            while meter.events:
+                await events.send(meter.events.pop(0))
 
 
 def _check(name: str, value: object, most: float) -> None:

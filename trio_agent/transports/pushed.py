@@ -1,5 +1,7 @@
 """A base for transports whose input arrives by callback."""
 
+from collections.abc import Callable
+
 import numpy as np
 import trio
 
@@ -22,6 +24,14 @@ class PushTransport(Transport):
         self._sender, self._receiver = trio.open_memory_channel[CallerInput](_CAPACITY)
         self._held: list[AudioFrame] = []
         self._held_samples = 0
+        self._shortcut: Callable[[AudioFrame], None] | None = None
+        self._queued = 0
+        self._is_awaited = False
+
+    def _offer_shortcut(self, take: Callable[[AudioFrame], None]) -> None:
+        # A subclass's own `receive` must see all the audio.
+        if getattr(self.receive, "__func__", None) is PushTransport.receive:
+            self._shortcut = take
 
     def push(self, message: CallerInput) -> None:
         """Never waits. Raises `QueueFullError` if the session is about 40 s behind."""
@@ -42,6 +52,12 @@ class PushTransport(Transport):
             frame = AudioFrame(samples, held[0].sample_rate, held[0].start)
             held.clear()
             self._held_samples = 0
+            if self._shortcut is not None and self._is_awaited and not self._queued:
+                # A frame that fails goes the long way, so that its error is the session's.
+                try:
+                    return self._shortcut(frame)
+                except Exception:
+                    self._shortcut = None
             self._send(frame)
 
     def _send(self, message: CallerInput) -> None:
@@ -49,6 +65,13 @@ class PushTransport(Transport):
             self._sender.send_nowait(message)
         except trio.WouldBlock:
             raise QueueFullError("the session is not reading the caller's input") from None
+        self._queued += 1
 
     async def receive(self) -> CallerInput:
-        return await self._receiver.receive()
+        self._is_awaited = True
+        try:
+            message = await self._receiver.receive()
+        finally:
+            self._is_awaited = False
+        self._queued -= 1
+        return message

@@ -12,9 +12,10 @@ from trio_agent.actors.policy.voice import VoiceTracker
 from trio_agent.actors.ports import VAD, VADInput
 from trio_agent.actors.runtime import Runtime
 
+from .._crowd import Crowd
 from ._base import LocalProvider, number
 from ._vad_batcher import Batcher
-from ._vad_stream import WIDTH, Stream
+from ._vad_stream import WIDTH, SileroStream
 
 if TYPE_CHECKING:
     from ._models.silero import Silero
@@ -39,27 +40,18 @@ class SileroVAD(LocalProvider["Silero"], VAD):
         self.min_silence = number("min_silence", min_silence, 0, 10)
 
     async def prepare(self, runtime: Runtime) -> None:
-        async def start_batcher() -> Batcher:
-            return Batcher(self._model(), runtime)
+        async def gather() -> Crowd[SileroStream]:
+            return Crowd(runtime, Batcher(self._model()).judge)
 
         await super().prepare(runtime)
-        self._batcher = await runtime.shared((Batcher, self.model), start_batcher)
+        self._crowd = await runtime.shared((Batcher, self.model), gather)
 
     async def detect(
         self, audio: trio.MemoryReceiveChannel[VADInput], events: SendChannel[VADEvent]
     ) -> None:
         self._model()
         tracker = VoiceTracker(self.min_speech, self.min_silence)
-        stream, batcher = Stream(audio, tracker, self.threshold), self._batcher
-        batcher.streams += 1
-        try:
-            async for item in audio:
-                stream.take(item)
-                await batcher.follow(stream)
-                while stream.events:
-                    await events.send(stream.events.pop(0))
-        finally:
-            batcher.streams -= 1
+        await self._crowd.run(SileroStream(audio, tracker, self.threshold), events)
         for event in tracker.flush():
             await events.send(event)
 
