@@ -14,7 +14,7 @@ from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.audio import AudioFrame, InputEnabled, VADEvent
 from trio_agent.actors.policy.voice import VoiceTracker
 from trio_agent.actors.ports import VAD, VADInput
-from trio_agent.actors.runtime import CallContext
+from trio_agent.actors.runtime import CallContext, Runtime
 
 from ._crowd import Crowd, Stream
 
@@ -52,14 +52,14 @@ class EnergyVAD(VAD):
         self._min_silence = min_silence
         self._crowd: Crowd[_Meter] | None = None
 
+    async def prepare(self, runtime: Runtime) -> None:
+        await _crowd_of(runtime)
+
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
-        async def gather() -> Crowd[_Meter]:
-            return Crowd(call.runtime)
-
         # A copy, because this object may be serving calls on another runtime too.
         bound = copy.copy(self)
-        bound._crowd = await call.runtime.shared(_Meter, gather)
+        bound._crowd = await _crowd_of(call.runtime)
         yield bound
 
     async def detect(
@@ -72,6 +72,13 @@ class EnergyVAD(VAD):
             meter.take(item)
             while meter.events:
                 await events.send(meter.events.pop(0))
+
+
+async def _crowd_of(runtime: Runtime) -> Crowd[_Meter]:
+    async def gather() -> Crowd[_Meter]:
+        return Crowd(runtime)
+
+    return await runtime.shared(_Meter, gather)
 
 
 def _check(name: str, value: object, most: float) -> None:
