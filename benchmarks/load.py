@@ -188,8 +188,12 @@ async def measure_capacity(run: Run) -> tuple[int, Quality]:
         held, too_many = 4, None
         for _ in range(6):
             count = (held + too_many) // 2 if too_many else max(2 * held, 48)
-            quality = Quality.of(await offer(run, worker, count, 10))
-            print(f"        {quality}", flush=True)
+            # One stall of the machine would otherwise end the search far too low.
+            for _ in range(2):
+                quality = Quality.of(await offer(run, worker, count, 10))
+                print(f"        {quality}", flush=True)
+                if quality.is_good(idle):
+                    break
             held, too_many = (count, too_many) if quality.is_good(idle) else (held, count)
     return held, idle
 
