@@ -41,15 +41,14 @@ class Watchdog:
     scope: trio.CancelScope = field(factory=trio.CancelScope)
     produced: bool = False
     _rests: int = 0
-    _deadline: float = math.inf
 
     def feed(self, *, produced: bool = False) -> None:
         self.produced |= produced
         limit = self._later if self.produced else self._first
         deadline = math.inf if self._rests else trio.current_time() + limit
         # Moving a deadline costs more than handling a token, and tokens come in bursts.
-        if not self._deadline <= deadline <= self._deadline + _BURST:
-            self.scope.deadline = self._deadline = deadline
+        if not self.scope.deadline <= deadline <= self.scope.deadline + _BURST:
+            self.scope.deadline = deadline
 
     @contextmanager
     def resting(self) -> Iterator[None]:

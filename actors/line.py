@@ -8,7 +8,7 @@ from attrs import define
 from .channels import LossySender
 from .messages.audio import AudioFrame, Played, Retracted, Samples, TapeEntry
 from .policy.volume import DUCK_FADE, FADE, Ramp
-from .ports import Transport
+from .ports import Transport, replaces
 from .resample import Resampler
 
 _REFILL_AT = 0.6
@@ -37,7 +37,7 @@ class Line:
     def retractable(self) -> int:
         """The most samples that the transport may take back."""
         transport = self.transport
-        if getattr(transport.retract, "__func__", None) is Transport.retract:
+        if not replaces(transport, Transport, "retract"):
             return 0
         return round((transport.lead + transport.latency + _LATENCY_JUMP) * transport.sample_rate)
 

@@ -47,6 +47,11 @@ TTSChunk: TypeAlias = SynthesisBegan | AudioFrame | Word
 """Audio may have any one rate. Word times count from the start of this call's audio."""
 
 
+def replaces(instance: object, base: type, method: str) -> bool:
+    """Whether `instance` has another `method` than the one that `base` defines."""
+    return getattr(getattr(instance, method), "__func__", None) is not getattr(base, method)
+
+
 class Provider:
     recommended_options: Mapping[str, Any] = MappingProxyType({})
     """Replaces defaults, never what the user set."""

@@ -14,7 +14,7 @@ from .actors.errors import ConfigError, ProviderError, describe
 from .actors.messages.agents import Stages
 from .actors.messages.audio import AudioFrame
 from .actors.messages.options import check_options
-from .actors.ports import Provider, RealtimeModel, TurnModel
+from .actors.ports import Provider, RealtimeModel, TurnModel, replaces
 from .actors.runtime import CallContext
 from .agent import FROM_SESSION, Agent
 from .graph import STAGES, Graph
@@ -27,11 +27,7 @@ MAX_HOLD_SECONDS = 120
 
 
 def overrides(agent: Agent, method: str) -> bool:
-    return getattr(getattr(agent, method), "__func__", None) is not getattr(Agent, method)
-
-
-def _opens_something(provider: Provider) -> bool:
-    return getattr(provider.open, "__func__", None) is not Provider.open
+    return replaces(agent, Agent, method)
 
 
 def _is_async(function: Callable[..., object]) -> bool:
@@ -85,7 +81,7 @@ class Equipment:
 
     async def open(self, graph: Graph) -> None:
         for key, opener in self._needs(graph):
-            if not isinstance(key, Provider) or _opens_something(key):
+            if not isinstance(key, Provider) or replaces(key, Provider, "open"):
                 await self._resources.open(key, opener)
             elif key not in self._resources:
                 await key.prepare(self._call.runtime)

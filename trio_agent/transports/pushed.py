@@ -8,7 +8,7 @@ import trio
 from trio_agent.actors.errors import QueueFullError
 from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.caller import CallerInput
-from trio_agent.actors.ports import Transport
+from trio_agent.actors.ports import Transport, replaces
 
 _CHUNK = 0.04
 _CAPACITY = 1024
@@ -30,7 +30,7 @@ class PushTransport(Transport):
 
     def _offer_shortcut(self, take: Callable[[AudioFrame], None]) -> None:
         # A subclass's own `receive` must see all the audio.
-        if getattr(self.receive, "__func__", None) is PushTransport.receive:
+        if not replaces(self, PushTransport, "receive"):
             self._shortcut = take
 
     def push(self, message: CallerInput) -> None:
