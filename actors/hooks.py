@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import trio
 
-from .attempts import user_deadline
+from .core.attempts import user_deadline
+from .core.mailbox import Outbox
 from .errors import describe
-from .mailbox import Outbox
 from .messages import commands as c
 from .messages.agents import TurnReview
 from .messages.events import ErrorOccurred

@@ -7,10 +7,10 @@ from functools import partial
 import trio
 from attrs import define, field
 
-from .attempts import Watchdog, as_fault, try_chain
-from .channels import CallbackChannel, filtered, for_each, receive_until, send_eagerly
+from .core.attempts import Watchdog, as_fault, try_chain
+from .core.channels import CallbackChannel, filtered, for_each, receive_until, send_eagerly
+from .core.mailbox import Outbox
 from .errors import ProviderError
-from .mailbox import Outbox
 from .messages.audio import AudioFrame, Flush
 from .messages.chat import FunctionCall, LLMChunk, LLMRequest, ReplyId, Usage
 from .messages.commands import SupervisorInput

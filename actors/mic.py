@@ -10,9 +10,12 @@ import numpy as np
 import trio
 from attrs import define, field, frozen
 
-from .channels import CallbackChannel, LossySender, filtered
+from .audio.input_clock import AudioClock
+from .audio.resample import Resampler
+from .core.channels import CallbackChannel, LossySender, filtered
+from .core.mailbox import Inbox, Outbox
+from .core.runtime import CallContext
 from .errors import describe
-from .mailbox import Inbox, Outbox
 from .messages.agents import Stages
 from .messages.audio import (
     LISTENING_RATE,
@@ -26,10 +29,7 @@ from .messages.audio import (
 from .messages.caller import HangUp, Keypress, TypedText
 from .messages.commands import AgentIdle, Close, SupervisorInput, TellWhenIdle
 from .messages.events import ErrorOccurred
-from .policy.audio_clock import AudioClock
 from .ports import STTInput, Transport, VADInput
-from .resample import Resampler
-from .runtime import CallContext
 
 WINDOW_CHUNK = 0.04
 """The least length of the frames that the turn model and the overlap detector keep."""
@@ -100,7 +100,7 @@ class _Mic:
             for size in sorted({size for _, size in wanted} - {math.inf})
         ]
 
-    async def obey(self, inbox: Inbox) -> None:
+    async def handle_control(self, inbox: Inbox) -> None:
         async for _, message in inbox:
             if isinstance(message, AgentIdle):
                 self._agent_idle.set()
@@ -180,7 +180,7 @@ async def mic(
         actor.spread(frame.samples, frame.end)
 
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(actor.obey, inbox)
+        nursery.start_soon(actor.handle_control, inbox)
         try:
             async with filtered(filters, CallbackChannel(spread)) as user_audio:
                 await actor.read(user_audio if filters else None)

@@ -8,15 +8,15 @@ import logging
 import trio
 from attrs import define
 
-from .attempts import as_fault
-from .mailbox import Inbox, Outbox
+from .audio.window import Window
+from .core.attempts import as_fault
+from .core.mailbox import Inbox, Outbox
+from .core.runtime import CallContext
 from .messages.agents import Stages
 from .messages.audio import AudioFrame
 from .messages.transcripts import OverlapAnswer, OverlapQuestion
 from .messages.turns import AskOverlap, OverlapJudged, OverlapUnjudged
 from .ports import OverlapDetector
-from .runtime import CallContext
-from .window import Window
 
 WINDOW_SECONDS = 3.0
 _LEAD_IN = 0.5

@@ -6,18 +6,18 @@ from functools import partial
 import trio
 from attrs import define, field
 
-from .channels import LossySender, drain, receive_until
-from .line import SLACK, HoldAudio, Line
-from .mailbox import Inbox, Outbox
+from .audio.output_buffer import SLACK, HoldAudio, OutputBuffer
+from .audio.segment import Segment
+from .audio.volume import DUCK_FADE, FADE, Ramp
+from .core.channels import LossySender, drain, receive_until
+from .core.mailbox import Inbox, Outbox
+from .core.runtime import CallContext
 from .messages import events as e
 from .messages import speech as s
 from .messages.audio import AudioFrame, TapeEntry
 from .messages.commands import SupervisorInput
 from .messages.transcripts import Word
-from .policy.segment import Segment
-from .policy.volume import DUCK_FADE, FADE, Ramp
 from .ports import Transport
-from .runtime import CallContext
 from .text.words import WordSplitter, join_text
 
 _READ_AHEAD = 30.0
@@ -67,8 +67,8 @@ class _Track:
 
 
 class _Player:
-    def __init__(self, line: Line, reports: Outbox[SupervisorInput]) -> None:
-        self._line, self._reports = line, reports
+    def __init__(self, line: OutputBuffer, reports: Outbox[SupervisorInput]) -> None:
+        self._output, self._reports = line, reports
         self._rate = line.transport.sample_rate
         self._tracks: dict[str, _Track] = {}
         self._current: _Track | None = None
@@ -115,7 +115,9 @@ class _Player:
 
     def _rewind(self, track: _Track, *, seamless: bool) -> None:
         segment = track.segment
-        segment.sent = max(segment.sent - self._line.retract(seamless=seamless), segment.tape.first)
+        segment.sent = max(
+            segment.sent - self._output.retract(seamless=seamless), segment.tape.first
+        )
 
     def _silence(self, track: _Track, now: float) -> bool:
         """Stop the audio with a fade. False if the listener is getting the very end anyway."""
@@ -124,13 +126,15 @@ class _Player:
         if segment.ended and segment.sent == segment.tape.length:
             return False
         tail = segment.tape.read(segment.sent, segment.sent + fade)
-        self._line.send(track.ramp.towards(0.0, segment.sent, fade).apply(tail, segment.sent), now)
+        self._output.send(
+            track.ramp.towards(0.0, segment.sent, fade).apply(tail, segment.sent), now
+        )
         track.silenced = True
         return True
 
     def _position(self, track: _Track, now: float) -> float:
         sent = track.segment.sent / self._rate
-        return sent if track.silenced else max(0.0, sent - max(0.0, self._line.heard_by - now))
+        return sent if track.silenced else max(0.0, sent - max(0.0, self._output.heard_by - now))
 
     def _cut(self, message: s.CutSpeech, now: float) -> None:
         if (track := self._tracks.get(message.speech_id)) is None:
@@ -180,8 +184,8 @@ class _Player:
             self._send(track, now)
             if segment.started and not (segment.ended and segment.sent == segment.tape.length):
                 return self._next_wake(track, now), math.inf
-            if segment.started and now < self._line.heard_by - SLACK:
-                return self._next_wake(track, now), self._line.heard_by
+            if segment.started and now < self._output.heard_by - SLACK:
+                return self._next_wake(track, now), self._output.heard_by
             if not segment.ended:
                 break
             self._finish_segment(track)
@@ -199,24 +203,24 @@ class _Player:
             self._reports.post(e.PlaybackStarted(track.id, reason))
         if segment.started:
             index = segment.sent
-            if index < segment.tape.length and (room := self._line.room(now)):
-                samples = segment.take(room, keep=self._line.retractable)
-                self._line.send(track.ramp.apply(samples, index), now)
+            if index < segment.tape.length and (room := self._output.room(now)):
+                samples = segment.take(room, keep=self._output.retractable)
+                self._output.send(track.ramp.apply(samples, index), now)
             self._show(track, self._position(track, now))
-            stalled = now >= self._line.heard_by + _STALL - SLACK and not segment.ended
+            stalled = now >= self._output.heard_by + _STALL - SLACK and not segment.ended
             if stalled != track.stalled:
                 track.stalled = stalled
                 self._reports.post(s.Stalled(track.id, stalled))
 
     def _next_wake(self, track: _Track, now: float) -> float:
         segment = track.segment
-        wake = math.inf if track.stalled else self._line.heard_by + _STALL
+        wake = math.inf if track.stalled else self._output.heard_by + _STALL
         if segment.sent < segment.tape.length:
-            wake = self._line.refill_at
+            wake = self._output.refill_at
         word, sent = segment.next_word_at(), segment.sent / self._rate
         # A word's event can ride on a refill that is close, which saves a wake-up.
         if word is not None and word < sent and wake > now + _WORD_SLACK:
-            wake = min(wake, self._line.heard_by - sent + word + 0.001)
+            wake = min(wake, self._output.heard_by - sent + word + 0.001)
         return max(wake, now + 0.001)
 
     def _finish_segment(self, track: _Track) -> None:
@@ -238,7 +242,7 @@ async def playout(
     tape: LossySender[TapeEntry] | None,
     call: CallContext,
 ) -> None:
-    player = _Player(Line(transport, tape), reports)
+    player = _Player(OutputBuffer(transport, tape), reports)
     booked, exact = math.inf, math.inf
     wake = partial(to_self.post, s.Wake())
 

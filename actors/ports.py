@@ -15,7 +15,8 @@ import trio
 from attrs import evolve, frozen
 from trio.abc import ReceiveChannel, SendChannel
 
-from .channels import CallbackChannel
+from .core.channels import CallbackChannel
+from .core.runtime import CallContext, Runtime
 from .errors import TrioAgentError
 from .messages.audio import AudioFrame, Flush, InputEnabled, VADEvent
 from .messages.caller import CallerInput
@@ -28,7 +29,6 @@ from .messages.transcripts import (
     TurnQuestion,
     Word,
 )
-from .runtime import CallContext, Runtime
 from .text.timing import spread_words
 
 if TYPE_CHECKING:

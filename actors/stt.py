@@ -3,17 +3,17 @@
 import trio
 from attrs import evolve
 
-from .channels import CallbackChannel, filtered
-from .mailbox import Inbox, Outbox
+from .audio.stt_replay import STTReplayBuffer
+from .core.channels import CallbackChannel, filtered
+from .core.mailbox import Inbox, Outbox
+from .core.streams import Stream, follow_stages
 from .messages.agents import Stages
 from .messages.audio import AudioFrame, SpeechStarted
 from .messages.commands import SupervisorInput
 from .messages.events import MetricsCollected
 from .messages.metrics import STTMetrics
 from .messages.transcripts import Transcript, Word
-from .policy.backlog import Backlog
 from .ports import STT, STTInput
-from .streams import Stream, follow_stages
 from .text.timing import time_words
 from .text.words import bare, split_words
 
@@ -24,7 +24,10 @@ class _Audio(trio.abc.ReceiveChannel[STTInput]):
     """The backlog, then live audio. It runs in the provider's task, which saves a task switch."""
 
     def __init__(
-        self, live: trio.MemoryReceiveChannel[STTInput], backlog: Backlog, stream: Stream[STT]
+        self,
+        live: trio.MemoryReceiveChannel[STTInput],
+        backlog: STTReplayBuffer,
+        stream: Stream[STT],
     ) -> None:
         self._live, self._backlog, self._stream = live, backlog, stream
         self._replay = backlog.replay()
@@ -66,7 +69,7 @@ async def stt(
     turn_detector: Outbox[Transcript],
     reports: Outbox[SupervisorInput],
 ) -> None:
-    backlog = Backlog()
+    backlog = STTReplayBuffer()
 
     async def transcribe(stages: Stages, stream: Stream[STT], provider: STT) -> None:
         audio = _Audio(live, backlog, stream)

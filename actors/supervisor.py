@@ -9,7 +9,8 @@ from typing import TypeAlias
 import trio
 from attrs import evolve, frozen
 
-from .mailbox import Inbox, Journal, Outbox, run_machine
+from .core.mailbox import Inbox, Journal, Outbox, run_machine
+from .core.runtime import CallContext
 from .messages import commands as c
 from .messages import speech as s
 from .messages import turns as t
@@ -17,8 +18,7 @@ from .messages.agents import Stages
 from .messages.audio import InputEnabled
 from .messages.caller import CommitTurn
 from .messages.events import Event
-from .policy.conversation import Conversation
-from .runtime import CallContext
+from .policy.conversation.machine import Conversation
 
 Job: TypeAlias = c.RunTurnHook | c.RunEnter | c.RunExit | c.Truncate
 _TRACK_CAPACITY = 256
@@ -50,7 +50,7 @@ class Workers:
     job: Callable[[Job], Awaitable[None]]
 
 
-class _Hands:
+class _CommandExecutor:
     """Carries out the state machine's commands."""
 
     def __init__(self, nursery: trio.Nursery, to: Outputs, workers: Workers) -> None:
@@ -132,6 +132,6 @@ async def supervisor(
     journal: Journal | None,
 ) -> None:
     async with trio.open_nursery() as nursery:
-        act = _Hands(nursery, to, workers).act
+        act = _CommandExecutor(nursery, to, workers).act
         # Later than the turn detector, so that it hears the turn detector's news of an instant.
         await run_machine("supervisor", conversation, inbox, act, call, journal, lateness=3)

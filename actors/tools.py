@@ -4,9 +4,9 @@ import logging
 
 import trio
 
-from .attempts import user_deadline
+from .core.attempts import user_deadline
+from .core.mailbox import Outbox
 from .errors import ToolError, leaves
-from .mailbox import Outbox
 from .messages.agents import ToolResult
 from .messages.commands import RunTool, SupervisorInput, ToolFinished
 from .messages.events import ToolStarted

@@ -6,10 +6,11 @@ from functools import partial
 import trio
 from attrs import define, field, frozen
 
-from .attempts import Watchdog, try_chain
-from .channels import CallbackChannel, filtered, receive_eagerly, send_eagerly
+from .audio.resample import Resampler
+from .core.attempts import Watchdog, try_chain
+from .core.channels import CallbackChannel, filtered, receive_eagerly, send_eagerly
+from .core.mailbox import Outbox
 from .errors import ProviderError
-from .mailbox import Outbox
 from .messages.audio import AudioFrame, Flush, Samples
 from .messages.commands import SupervisorInput
 from .messages.events import MetricsCollected
@@ -25,7 +26,6 @@ from .messages.speech import (
 )
 from .messages.transcripts import Word
 from .ports import TTS, SynthesisBegan, TTSChunk
-from .resample import Resampler
 from .text.cleanup import SpeechCleaner
 from .text.words import has_words
 

@@ -2,14 +2,14 @@
 
 from attrs import frozen
 
-from .channels import LossySender
-from .mailbox import Inbox, Journal, Outbox, run_machine
+from .core.channels import LossySender
+from .core.mailbox import Inbox, Journal, Outbox, run_machine
+from .core.runtime import CallContext
 from .messages.audio import Flush
 from .messages.commands import SupervisorInput
 from .messages.turns import AskOverlap, AskTurnModel, Configure, FlushStage, TurnOutput
-from .policy.turn_taking import TurnTaking
+from .policy.turns.machine import TurnTaking
 from .ports import STTInput, VADInput
-from .runtime import CallContext
 
 
 @frozen

@@ -4,13 +4,13 @@ import logging
 
 import trio
 
+from .audio.window import Window
+from .core.mailbox import Inbox, Outbox
 from .errors import describe
-from .mailbox import Inbox, Outbox
 from .messages.agents import Stages
 from .messages.audio import AudioFrame
 from .messages.transcripts import TurnAnswer, TurnQuestion
 from .messages.turns import AskTurnModel, TurnAnswered
-from .window import Window
 
 DEADLINE = 1.0
 WINDOW_SECONDS = 8.0

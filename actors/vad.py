@@ -2,14 +2,14 @@
 
 import trio
 
-from .channels import CallbackChannel, LossySender
-from .mailbox import Inbox, Outbox
+from .core.channels import CallbackChannel, LossySender
+from .core.mailbox import Inbox, Outbox
+from .core.runtime import CallContext
+from .core.streams import Stream, follow_stages
 from .messages.agents import Stages
 from .messages.audio import SpeechEnded, SpeechPaused, SpeechStarted, VADEvent
 from .messages.commands import SupervisorInput
 from .ports import VAD, STTInput, VADInput
-from .runtime import CallContext
-from .streams import Stream, follow_stages
 
 _REST_AFTER_FINAL_FAULT = 2.0
 

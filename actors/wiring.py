@@ -23,19 +23,19 @@ from . import (
     turn_model,
     vad,
 )
-from .channels import LossySender, open_lossy_channel, receive_eagerly
+from .core.channels import LossySender, open_lossy_channel, receive_eagerly
+from .core.mailbox import Inbox, Journal, Outbox, open_mailbox
+from .core.runtime import CallContext
 from .errors import describe
-from .mailbox import Inbox, Journal, Outbox, open_mailbox
 from .messages.agents import AgentSpec
 from .messages.audio import TapeEntry
 from .messages.commands import Notice, SupervisorInput
 from .messages.options import Options, Overrides
 from .messages.speech import ReplyPart, StageFailed, StartSpeech, StartSynthesis, TrackItem, Wake
 from .messages.turns import Configure
-from .policy.conversation import Conversation
+from .policy.conversation.machine import Conversation
 from .policy.settings import transport_defaults
 from .ports import Transport
-from .runtime import CallContext
 
 logger = logging.getLogger("trio_agent")
 

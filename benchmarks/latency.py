@@ -24,13 +24,13 @@ import soxr
 import trio
 
 from trio_agent import Agent, Graph, SkippingClock, open_session
-from trio_agent.actors.channels import CallbackChannel, drain
+from trio_agent.actors.core.channels import CallbackChannel, drain
+from trio_agent.actors.core.runtime import Runtime, open_runtime
 from trio_agent.actors.messages.audio import AudioFrame, SpeechEnded
 from trio_agent.actors.messages.chat import ChatMessage, LLMChunk, LLMRequest
 from trio_agent.actors.messages.options import build_options
 from trio_agent.actors.messages.transcripts import TurnQuestion
-from trio_agent.actors.policy.endpointing import Pace
-from trio_agent.actors.runtime import Runtime, open_runtime
+from trio_agent.actors.policy.turns.endpointing import Pace
 from trio_agent.actors.text.sentences import SentenceSplitter
 from trio_agent.providers.local import PiperTTS, SmartTurn, SmolLLM, WhisperSTT
 from trio_agent.transports import Recording

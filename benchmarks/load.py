@@ -36,7 +36,7 @@ class Run:
         print(f"  {'ok  ' if holds else 'FAIL'}  {claim}", flush=True)
 
 
-class Crowd:
+class VADBatchReader:
     """Callers who all dial at once, and talk until told to stop."""
 
     def __init__(self, run: Run, port: int, count: int) -> None:
@@ -69,8 +69,8 @@ class Crowd:
         return [each for each in self.callers if each.call_id in ids]
 
 
-async def dial(run: Run, port: int, count: int) -> Crowd:
-    crowd = Crowd(run, port, count)
+async def dial(run: Run, port: int, count: int) -> VADBatchReader:
+    crowd = VADBatchReader(run, port, count)
     await until(crowd.is_answered, "the calls to be answered")
     return crowd
 
@@ -158,7 +158,7 @@ class Quality:
     is_whole: bool
 
     @classmethod
-    def of(cls, crowd: Crowd) -> "Quality":
+    def of(cls, crowd: VADBatchReader) -> "Quality":
         taken = [each for each in crowd.callers if each.outcome != "refused"]
         late = [value > 0 for each in taken for value in each.lateness] or [True]
         delays = [value for each in taken for value in each.reply_delays] or [99.0]
@@ -172,7 +172,7 @@ class Quality:
         return f"{self.taken} calls: {self.late:.2%} of audio late, p95 reply {self.delay:.2f} s"
 
 
-async def offer(run: Run, worker, count: int, seconds: float) -> Crowd:
+async def offer(run: Run, worker, count: int, seconds: float) -> VADBatchReader:
     crowd = await dial(run, worker.port, count)
     await (crowd.hear_more() if run.small else asyncio.sleep(seconds))
     await crowd.hang_up()

@@ -22,7 +22,7 @@ import soundfile
 import trio
 
 from trio_agent import Agent, Graph, open_session
-from trio_agent.actors.clock import SkippingClock
+from trio_agent.actors.core.clock import SkippingClock
 from trio_agent.providers.energy import EnergyVAD
 from trio_agent.providers.scripted import ScriptedLLM, ScriptedSTT, ScriptedTTS
 from trio_agent.transports import Recording

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from trio_agent.actors.policy.floor import GATE_MOVES
-from trio_agent.actors.policy.presence import AGENT_STATES
+from trio_agent.actors.policy.conversation.floor import GATE_MOVES
+from trio_agent.actors.policy.conversation.presence import AGENT_STATES
 
 PAGE = Path(__file__).with_name("turn-taking.md")
 

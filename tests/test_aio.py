@@ -7,7 +7,7 @@ import trio
 import trio.testing
 
 from trio_agent import aio
-from trio_agent.actors.clock import SkippingClock
+from trio_agent.actors.core.clock import SkippingClock
 from trio_agent.actors.errors import TrioAgentError
 
 

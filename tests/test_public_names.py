@@ -2,83 +2,13 @@
 
 import importlib
 import inspect
+from pathlib import Path
 
 import pytest
 
 import trio_agent
 
-MODULES = {
-    "trio_agent": """
-        Agent AgentConfigUpdate AgentHandoff AgentTask AudioFrame CallContext CallerInput
-        ChatContext ChatItem ChatMessage CommitTurn ConfigError EndOfInput Event Flush
-        FunctionCall FunctionCallOutput FunctionTool Graph HangUp InputEnabled Keypress LLM
-        LLMChunk LLMRequest LocalAudio MCPToolset Options OverlapAnswer OverlapDetector
-        OverlapQuestion Provider ProviderError PushTransport QueueFullError RealtimeModel
-        Recording ReplyId RunContext Runtime STT STTInput SentenceSplitter SentenceTTS Session
-        SkippingClock SpeechContinued SpeechEnded SpeechHandle SpeechPaused SpeechStarted
-        StopResponse SynthesisBegan TTS TTSChunk TaskAborted TextLines ToolError ToolFlag
-        ToolSchema Toolset Transcript Transport TrioAgentError TurnAnswer TurnModel TurnQuestion
-        TypedText Update Usage UserMessage VAD VADEvent VADInput VoiceTracker Word aio end_call
-        events function_tool open_runtime open_session real_time run_blocking
-    """,
-    "trio_agent.aio": """
-        run
-    """,
-    "trio_agent.events": """
-        AgentFalseInterruption AgentStateChanged AgentTranscript Closed ConversationItemAdded
-        ConversationItemUpdated DTMFReceived EOUMetrics ErrorOccurred Event EventsLost
-        FunctionToolsExecuted InterruptionMetrics LLMMetrics LLMRequested MetricsCollected
-        OverlappingSpeech PlaybackFinished PlaybackPaused PlaybackResumed PlaybackStarted
-        STTMetrics TTSMetrics ToolStarted UsageTotals UserIdle UserInputTranscribed
-        UserStateChanged UserTurnDropped VADMetrics
-    """,
-    "trio_agent.providers.assemblyai": """
-        AssemblyAISTT
-    """,
-    "trio_agent.providers.cartesia": """
-        CartesiaSTT CartesiaTTS
-    """,
-    "trio_agent.providers.deepgram": """
-        DeepgramFluxSTT DeepgramSTT
-    """,
-    "trio_agent.providers.elevenlabs": """
-        ElevenLabsTTS
-    """,
-    "trio_agent.providers.energy": """
-        EnergyVAD
-    """,
-    "trio_agent.providers.local": """
-        LocalOverlap PiperTTS SileroVAD SmartTurn SmolLLM WhisperSTT
-    """,
-    "trio_agent.providers.openai": """
-        OpenAILLM OpenAIRealtime OpenAISTT OpenAITTS
-    """,
-    "trio_agent.providers.remote_overlap": """
-        RemoteOverlapDetector
-    """,
-    "trio_agent.providers.scripted": """
-        Interim Reply ScriptedLLM ScriptedOverlap ScriptedSTT ScriptedTTS ScriptedTurnModel
-        ScriptedVAD Speech Utterance
-    """,
-    "trio_agent.server": """
-        ASGIApp Call CallRefused Handler JSONFormatter Limits Server Settings TwilioAccount
-        open_server serve sign_token
-    """,
-    "trio_agent.tasks": """
-        AskDate AskDigits AskYesNo NoAnswer Prompts
-    """,
-    "trio_agent.testing": """
-        Action Chat Expect ExpectationError Interim Reply Result Scenario Simulation Speech Tool
-        Turn Utterance open_chat open_simulation simulate
-    """,
-    "trio_agent.testing.conformance": """
-        ConformanceError check_llm check_overlap_detector check_stt check_transport check_tts
-        check_turn_model check_vad
-    """,
-    "trio_agent.trace": """
-        Decision Replay Trace Unknown export_scenario read_trace replay write_report
-    """,
-}
+MODULES = {path.stem: path.read_text() for path in Path(__file__).parent.glob("public_names/*.txt")}
 MEMBERS = {
     "Agent": """
         chat_ctx greeting hold_audio instructions language llm llm_node name on_enter on_exit
@@ -125,7 +55,7 @@ ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", sorted(MODULES))
 def test_a_module_exports_exactly_these_names(name):
     module = importlib.import_module(name)
     assert sorted(module.__all__) == MODULES[name].split()

@@ -3,7 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .actors.clock import SkippingClock, real_time, run_blocking
+from .actors.audio.voice_tracker import VoiceTracker
+from .actors.core.clock import SkippingClock, real_time, run_blocking
+from .actors.core.runtime import CallContext, Runtime, open_runtime
 from .actors.errors import (
     ConfigError,
     ProviderError,
@@ -46,7 +48,6 @@ from .actors.messages.transcripts import (
     TurnQuestion,
     Word,
 )
-from .actors.policy.voice import VoiceTracker
 from .actors.ports import (
     LLM,
     STT,
@@ -63,7 +64,6 @@ from .actors.ports import (
     TurnModel,
     VADInput,
 )
-from .actors.runtime import CallContext, Runtime, open_runtime
 from .actors.text.sentences import SentenceSplitter
 from .agent import Agent
 from .chat_context import ChatContext, UserMessage
@@ -74,21 +74,21 @@ from .tools import FunctionTool, RunContext, ToolFlag, Toolset, end_call, functi
 
 if TYPE_CHECKING:
     from . import aio, events
-    from ._agent_task import AgentTask
-    from ._session import Session
     from .actors.messages.events import Event
+    from .agent._task import AgentTask
+    from .session._session import Session
     from .tools.mcp import MCPToolset
     from .transports import LocalAudio, PushTransport, Recording, TextLines
 else:
     # These bring in asyncio, numpy or the engine, so they are imported when first used.
     _LATE = {
-        "AgentTask": "._agent_task",
+        "AgentTask": ".agent._task",
         "Event": ".events",
         "LocalAudio": ".transports",
         "MCPToolset": ".tools.mcp",
         "PushTransport": ".transports",
         "Recording": ".transports",
-        "Session": "._session",
+        "Session": ".session._session",
         "TextLines": ".transports",
     }
 

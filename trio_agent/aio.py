@@ -9,7 +9,7 @@ from typing import Generic, ParamSpec, TypeVar
 
 import trio
 
-from .actors.clock import real_time
+from .actors.core.clock import real_time
 from .actors.errors import TrioAgentError
 
 __all__ = ["run"]

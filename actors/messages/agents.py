@@ -5,7 +5,7 @@ from typing import Protocol
 
 from attrs import field, frozen
 
-from ..channels import Filter
+from ..core.channels import Filter
 from ..ports import LLM, STT, TTS, VAD, OverlapDetector, RealtimeModel, TurnModel
 from ..text.sentences import SentenceSplitter
 from ..text.words import WordSplitter

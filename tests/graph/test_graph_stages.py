@@ -1,8 +1,8 @@
 import pytest
 
 from trio_agent.actors import ports
+from trio_agent.actors.core.runtime import open_runtime
 from trio_agent.actors.errors import ConfigError
-from trio_agent.actors.runtime import open_runtime
 from trio_agent.graph import Graph
 from trio_agent.providers.registry import _CLASSES, build_stage
 

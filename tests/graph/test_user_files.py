@@ -2,8 +2,8 @@ import email
 
 import pytest
 
-from trio_agent._files import read_toml
-from trio_agent._user_code import load_object
+from trio_agent._config.files import read_toml
+from trio_agent._config.user_code import load_object
 from trio_agent.actors.errors import ConfigError
 
 TEXT = 'name = "Zoë"\nlong = """a\nb"""\n'

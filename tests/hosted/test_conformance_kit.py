@@ -7,7 +7,7 @@ import pytest
 import trio
 from attrs import evolve
 
-from trio_agent.actors.channels import CallbackChannel
+from trio_agent.actors.core.channels import CallbackChannel
 from trio_agent.actors.messages.audio import AudioFrame, Flush, SpeechEnded, SpeechStarted
 from trio_agent.actors.messages.caller import HangUp
 from trio_agent.actors.messages.chat import FunctionCall

@@ -12,7 +12,7 @@ from vendor_servers import COUGH, speech
 from vendor_speakers import voiced
 from vendor_table import audio_of, each_vendor, frames, question, stream, use
 
-from trio_agent.actors.channels import CallbackChannel, drain
+from trio_agent.actors.core.channels import CallbackChannel, drain
 from trio_agent.actors.errors import ProviderError
 from trio_agent.actors.messages.audio import Flush, InputEnabled, SpeechEnded, SpeechStarted
 from trio_agent.actors.messages.transcripts import Word

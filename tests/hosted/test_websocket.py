@@ -6,8 +6,8 @@ import pytest
 import trio
 import trustme
 
-from trio_agent import _websocket as ws
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent._net import websocket as ws
+from trio_agent.actors.core.channels import open_service_nursery
 
 
 @asynccontextmanager

@@ -12,8 +12,8 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import trio
 
-from trio_agent import _websocket as ws
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent._net import websocket as ws
+from trio_agent.actors.core.channels import open_service_nursery
 from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.transcripts import Word
 

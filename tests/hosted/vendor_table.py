@@ -12,10 +12,10 @@ from attrs import frozen
 from vendor_overlap import SECRET, HTTPJudge, Judge
 from vendor_servers import KEY, RATE, serving, silence, speech, spoken
 
-from trio_agent.actors.channels import drain, open_service_nursery
+from trio_agent.actors.core.channels import drain, open_service_nursery
+from trio_agent.actors.core.runtime import CallContext, open_runtime
 from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.transcripts import OverlapQuestion
-from trio_agent.actors.runtime import CallContext, open_runtime
 from trio_agent.actors.text.words import bare
 from trio_agent.providers.assemblyai import AssemblyAISTT
 from trio_agent.providers.cartesia import CartesiaSTT, CartesiaTTS

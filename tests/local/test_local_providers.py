@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import trio
 
-from trio_agent.actors.channels import CallbackChannel, drain
+from trio_agent.actors.audio.voice_tracker import VoiceTracker
+from trio_agent.actors.core.channels import CallbackChannel, drain
+from trio_agent.actors.core.runtime import CallContext, open_runtime
 from trio_agent.actors.errors import ConfigError, ProviderError
 from trio_agent.actors.messages.audio import AudioFrame, Flush, SpeechEnded, SpeechStarted
 from trio_agent.actors.messages.chat import ChatMessage, LLMRequest, ToolSchema
 from trio_agent.actors.messages.transcripts import TurnQuestion, Word
-from trio_agent.actors.policy.voice import VoiceTracker
-from trio_agent.actors.runtime import CallContext, open_runtime
 from trio_agent.providers.local import PiperTTS, SileroVAD, SmartTurn, SmolLLM, WhisperSTT
 from trio_agent.providers.local._base import Cores
 from trio_agent.providers.local._vad_batcher import Batcher

@@ -3,9 +3,9 @@ import random
 import numpy as np
 import pytest
 
+from trio_agent.actors.audio.voice_tracker import VoiceTracker
 from trio_agent.actors.messages.audio import AudioFrame, Flush, InputEnabled
-from trio_agent.actors.policy.voice import VoiceTracker
-from trio_agent.providers._stretches import Stretches
+from trio_agent.providers._segmenter import UtteranceSegmenter
 
 CHUNK = 0.04
 
@@ -14,7 +14,7 @@ def play(script, *, glances=False):
     """From (voiced, seconds) and other inputs, to each step with the time that it came."""
     tracker, stretches, steps, index = (
         VoiceTracker(min_silence=0.24),
-        Stretches(glances=glances),
+        UtteranceSegmenter(glances=glances),
         [],
         0,
     )

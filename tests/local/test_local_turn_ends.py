@@ -4,7 +4,7 @@ import pytest
 from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.options import build_options
 from trio_agent.actors.messages.transcripts import TurnQuestion
-from trio_agent.actors.policy.endpointing import Pace
+from trio_agent.actors.policy.turns.endpointing import Pace
 from trio_agent.providers.local import SmartTurn
 
 SILENCE = AudioFrame(np.zeros(160, np.int16), 16000)

@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 import numpy as np
 import trio
 
-from trio_agent.actors.channels import CallbackChannel
+from trio_agent.actors.core.channels import CallbackChannel
+from trio_agent.actors.core.runtime import CallContext, open_runtime
 from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.chat import ChatMessage, LLMRequest, ToolSchema
-from trio_agent.actors.runtime import CallContext, open_runtime
 
 PATIENCE = 30
 CLOCK = ToolSchema("clock", "Tell the time.", {"type": "object", "properties": {}})

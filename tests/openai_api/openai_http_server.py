@@ -16,7 +16,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsStr
 from pydantic import TypeAdapter
 from tone_speech import recognise
 
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent.actors.core.channels import open_service_nursery
 
 DROP, HANG = object(), object()
 DONE = b"data: [DONE]\n\n"

@@ -12,8 +12,8 @@ from openai_http_server import hum
 from pydantic import TypeAdapter
 from tone_speech import is_loud, recognise
 
-from trio_agent import _websocket
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent._net import websocket as _websocket
+from trio_agent.actors.core.channels import open_service_nursery
 
 _CLIENT, _SERVER = TypeAdapter(RealtimeClientEvent), TypeAdapter(RealtimeServerEvent)
 _WINDOW = 480

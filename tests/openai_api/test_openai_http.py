@@ -11,9 +11,9 @@ from openai_driving import frames, generate, opened, synthesize, transcribe, unt
 from openai_http_server import HANG, open_http_server, refusal, stream
 from tone_speech import quiet, utter
 
+from trio_agent.actors.core.runtime import CallContext, open_runtime
 from trio_agent.actors.errors import ConfigError, ProviderError
 from trio_agent.actors.messages.audio import SpeechEnded
-from trio_agent.actors.runtime import CallContext, open_runtime
 from trio_agent.providers.openai import OpenAILLM, OpenAIRealtime, OpenAISTT, OpenAITTS
 
 SOUND = [*frames(utter("one"), quiet(0.3)), SpeechEnded(0.0, 0.2)]

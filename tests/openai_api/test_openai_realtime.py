@@ -23,7 +23,7 @@ from openai_http_server import hum, refusal
 from openai_realtime_server import open_realtime_server
 from tone_speech import quiet, utter
 
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent.actors.core.channels import open_service_nursery
 from trio_agent.actors.errors import ConfigError, ProviderError
 from trio_agent.actors.messages.audio import AudioFrame, Flush
 from trio_agent.actors.messages.chat import (

@@ -22,7 +22,7 @@ from trio_agent import (
     function_tool,
     open_session,
 )
-from trio_agent.actors.channels import CallbackChannel
+from trio_agent.actors.core.channels import CallbackChannel
 from trio_agent.providers import scripted
 
 LONGEST_CALL = 400.0

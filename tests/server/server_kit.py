@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import trio
 
-from trio_agent import Graph, _websocket
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent import Graph
+from trio_agent._net import websocket as _websocket
+from trio_agent.actors.core.channels import open_service_nursery
 from trio_agent.providers.scripted import ScriptedLLM, ScriptedSTT
 from trio_agent.server import Limits, Settings, open_server
 from trio_agent.server._wire import Request

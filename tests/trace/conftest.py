@@ -26,4 +26,4 @@ def trace_only(monkeypatch):
         await trio.sleep_forever()
 
     monkeypatch.setattr("trio_agent.trace._report.write_report", lambda trace: None)
-    monkeypatch.setattr("trio_agent.trace._recording.record_call", record_nothing)
+    monkeypatch.setattr("trio_agent.trace._record.recording.record_call", record_nothing)

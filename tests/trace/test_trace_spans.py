@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from traced_calls import BARGE_IN, BUSY_CALL
 
 from trio_agent import SkippingClock
-from trio_agent._watchers import _application_wants_spans
+from trio_agent.session._watchers import _application_wants_spans
 from trio_agent.testing import simulate
 from trio_agent.trace import read_trace, replay
 

@@ -10,9 +10,9 @@ import numpy as np
 import trio
 
 from trio_agent import Agent, Graph, open_session
-from trio_agent.actors.channels import drain
+from trio_agent.actors.core.channels import drain
+from trio_agent.actors.core.runtime import open_runtime
 from trio_agent.actors.messages.audio import AudioFrame
-from trio_agent.actors.runtime import open_runtime
 from trio_agent.providers.local import PiperTTS
 from trio_agent.transports import LocalAudio
 

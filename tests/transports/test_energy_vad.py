@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import trio
 
-from trio_agent.actors.channels import drain
+from trio_agent.actors.core.channels import drain
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.audio import (
     AudioFrame,

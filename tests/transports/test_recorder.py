@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import trio
 
+from trio_agent.actors.core.runtime import CallContext, open_runtime
 from trio_agent.actors.messages.audio import AudioFrame, Heard, Played, Retracted
 from trio_agent.actors.messages.events import Closed, UserInputTranscribed
-from trio_agent.actors.runtime import CallContext, open_runtime
 from trio_agent.recorder import record_call
 
 RATE = 24000

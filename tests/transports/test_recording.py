@@ -6,10 +6,10 @@ import pytest
 import soundfile
 import trio
 
-from trio_agent.actors.clock import SkippingClock
+from trio_agent.actors.core.clock import SkippingClock
+from trio_agent.actors.core.runtime import CallContext, open_runtime
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.audio import AudioFrame
-from trio_agent.actors.runtime import CallContext, open_runtime
 from trio_agent.transports import Recording, find_recordings
 
 

@@ -3,8 +3,8 @@ import pytest
 import trio
 
 from trio_agent import AudioFrame, SpeechEnded, SpeechStarted, open_runtime
-from trio_agent.actors.channels import CallbackChannel
-from trio_agent.actors.runtime import CallContext
+from trio_agent.actors.core.channels import CallbackChannel
+from trio_agent.actors.core.runtime import CallContext
 from trio_agent.providers.energy import EnergyVAD
 
 

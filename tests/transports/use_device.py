@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager
 import numpy as np
 import trio
 
+from trio_agent.actors.core.runtime import CallContext, open_runtime
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.audio import AudioFrame
-from trio_agent.actors.runtime import CallContext, open_runtime
 from trio_agent.transports import LocalAudio
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .._files import load_env
-from .._settings import blame
+from .._config.files import load_env
+from .._config.settings import blame
 from ..actors.errors import ConfigError
 from ..actors.messages.options import check_options
 from ..graph import Graph

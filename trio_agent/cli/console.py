@@ -12,14 +12,14 @@ from typing import TextIO
 
 import trio
 
-from .._session import Session
-from ..actors.channels import open_service_nursery
+from ..actors.core.channels import open_service_nursery
+from ..actors.core.runtime import Runtime, open_runtime
 from ..actors.errors import ConfigError
 from ..actors.messages.events import ErrorOccurred
 from ..actors.ports import Transport
-from ..actors.runtime import Runtime, open_runtime
 from ..graph import Graph
 from ..session import open_session
+from ..session._session import Session
 from .terminal import printable
 from .views import LiveView, PlainView, TypingView, View
 

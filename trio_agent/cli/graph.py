@@ -4,8 +4,8 @@ import argparse
 import json
 from collections.abc import Iterator, Sequence
 
-from .._settings import blame
-from ..actors.channels import Filter
+from .._config.settings import blame
+from ..actors.core.channels import Filter
 from ..actors.ports import Provider, RealtimeModel
 from ..agent import FROM_SESSION, Agent
 from ..graph import STAGES, Graph

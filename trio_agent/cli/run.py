@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from ..actors.clock import SkippingClock, run_blocking
+from ..actors.core.clock import SkippingClock, run_blocking
 from ..actors.errors import ConfigError
 from ..actors.ports import RealtimeModel, Transport
 from ..agent import Agent

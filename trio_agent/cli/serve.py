@@ -8,7 +8,7 @@ from pathlib import Path
 
 import trio
 
-from ..actors.channels import open_service_nursery
+from ..actors.core.channels import open_service_nursery
 from ..graph import Graph
 from ..server import JSONFormatter, Limits, Settings, serve, sign_token
 from .common import add_graph_arguments, load_graph

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import trio
 
-from .._graph_agent import agent_factory
-from .._settings import blame
-from ..actors.clock import SkippingClock
+from .._config.settings import blame
+from ..actors.core.clock import SkippingClock
 from ..actors.errors import ConfigError
+from ..graph._agent_factory import agent_factory
 from ..testing import Result, Scenario, simulate
 from .terminal import printable
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ..actors.core.runtime import CallContext
 from ..actors.messages.audio import AudioFrame
 from ..actors.messages.caller import CallerInput, HangUp
 from ..actors.messages.events import (
@@ -16,7 +17,6 @@ from ..actors.messages.events import (
     UserIdle,
 )
 from ..actors.ports import Transport
-from ..actors.runtime import CallContext
 from .steps import ASK_FOR_MORE, Outcome, Step
 
 _FRAME = 0.02

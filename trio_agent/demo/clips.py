@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..actors.channels import CallbackChannel
+from ..actors.core.channels import CallbackChannel
+from ..actors.core.runtime import Runtime
 from ..actors.messages.audio import AudioFrame
 from ..actors.messages.transcripts import Word
-from ..actors.runtime import Runtime
 from ..providers.local import PiperTTS
 
 _VOICE = "en_US-john-medium"

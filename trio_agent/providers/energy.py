@@ -10,13 +10,13 @@ import trio
 from attrs import define
 from trio.abc import SendChannel
 
+from trio_agent.actors.audio.voice_tracker import VoiceTracker
+from trio_agent.actors.core.runtime import CallContext, Runtime
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.audio import AudioFrame, InputEnabled, VADEvent
-from trio_agent.actors.policy.voice import VoiceTracker
 from trio_agent.actors.ports import VAD, VADInput
-from trio_agent.actors.runtime import CallContext, Runtime
 
-from ._crowd import Crowd, Stream
+from ._vad_reader import Stream, VADBatchReader
 
 __all__ = ["EnergyVAD"]
 
@@ -50,7 +50,7 @@ class EnergyVAD(VAD):
         self.chunk_duration = chunk_duration
         self._min_power = (threshold * 32768) ** 2
         self._min_silence = min_silence
-        self._crowd: Crowd[_Meter] | None = None
+        self._crowd: VADBatchReader[_Meter] | None = None
 
     async def prepare(self, runtime: Runtime) -> None:
         await _crowd_of(runtime)
@@ -74,9 +74,9 @@ class EnergyVAD(VAD):
                 await events.send(meter.events.pop(0))
 
 
-async def _crowd_of(runtime: Runtime) -> Crowd[_Meter]:
-    async def gather() -> Crowd[_Meter]:
-        return Crowd(runtime)
+async def _crowd_of(runtime: Runtime) -> VADBatchReader[_Meter]:
+    async def gather() -> VADBatchReader[_Meter]:
+        return VADBatchReader(runtime)
 
     return await runtime.shared(_Meter, gather)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from .._files import load_env
-from .._settings import blame, construct
-from .._user_code import is_reference, load_object
+from .._config.files import load_env
+from .._config.settings import blame, construct
+from .._config.user_code import is_reference, load_object
 from ..actors import ports
 from ..actors.errors import ConfigError, suggest
 from ..actors.ports import Provider

@@ -16,12 +16,12 @@ from typing import Self
 import httpx
 import trio
 
-from .._https import shared_tls
+from .._net.tls import shared_tls
+from ..actors.core.runtime import CallContext, Runtime
 from ..actors.errors import ConfigError, ProviderError, TrioAgentError
 from ..actors.messages.audio import LISTENING_RATE
 from ..actors.messages.transcripts import OverlapAnswer, OverlapQuestion
 from ..actors.ports import OverlapDetector
-from ..actors.runtime import CallContext, Runtime
 from .hosted.account import Account, Service
 from .hosted.audio import to_pcm
 from .hosted.connection import LIVENESS, Connection, Dialect, Fault, Message, reading

@@ -6,10 +6,10 @@ from typing import Any
 
 import trio
 
-from trio_agent.actors.channels import drain
+from trio_agent.actors.core.channels import drain
+from trio_agent.actors.core.runtime import CallContext
 from trio_agent.actors.messages.audio import Heard, Played, TapeEntry
 from trio_agent.actors.messages.events import Closed, Event
-from trio_agent.actors.runtime import CallContext
 
 from .disk import off_the_loop
 from .files import JsonLinesFile

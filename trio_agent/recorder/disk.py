@@ -5,7 +5,7 @@ from typing import Any
 
 import trio
 
-from ..actors.clock import is_simulated, real_time
+from ..actors.core.clock import is_simulated, real_time
 
 
 async def off_the_loop(work: Callable[..., object], *args: Any, **settings: Any) -> None:

@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
+from trio_agent.actors.audio.resample import Resampler
 from trio_agent.actors.messages.audio import AudioFrame, Samples
-from trio_agent.actors.resample import Resampler
 
 _JOIN_TOLERANCE = 0.001
 """A frame that starts this close to the end of the last one continues it."""

@@ -14,7 +14,7 @@ import trio
 from attrs import frozen
 
 from .. import aio
-from ..actors.channels import open_service_nursery
+from ..actors.core.channels import open_service_nursery
 from ..actors.errors import describe
 from ..graph import Graph
 from ._asgi_socket import ASGISocket, Message, Receive, Send, encode

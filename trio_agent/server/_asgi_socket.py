@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import trio
 
-from .._websocket import ABNORMAL, SocketClosed, SocketFull
+from .._net.websocket import ABNORMAL, SocketClosed, SocketFull
 from ._line import TOO_BIG
 from ._settings import Limits
 

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from attrs import field, frozen
 
 from .. import Agent, Graph, Session, open_session
+from ..actors.core.runtime import Runtime
 from ..actors.errors import TrioAgentError, leaves
-from ..actors.runtime import Runtime
-from ._line import INTERNAL_ERROR, REFUSED, Line
+from ._line import INTERNAL_ERROR, REFUSED, CallSocket
 from ._transport import SocketTransport
 from ._wire import CallRefused
 
@@ -82,7 +82,7 @@ class Call:
         return session
 
 
-def end_for(error: Exception, line: Line) -> str:
+def end_for(error: Exception, line: CallSocket) -> str:
     """End a call whose handler raised, and return the reason."""
     if isinstance(first := leaves(error)[0], CallRefused):
         line.end("refused", REFUSED, str(first) or "the call was refused")

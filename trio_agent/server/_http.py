@@ -7,7 +7,7 @@ from http import HTTPStatus
 import h11
 import trio
 
-from .. import _websocket
+from .._net import websocket as _websocket
 from ._batching import BatchedStream
 from ._logs import logger
 from ._wire import Request, Response, parse_query

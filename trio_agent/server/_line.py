@@ -6,7 +6,7 @@ from collections.abc import Callable
 import trio
 from attrs import frozen
 
-from .._websocket import SocketClosed, SocketFull
+from .._net.websocket import SocketClosed, SocketFull
 from ._logs import log
 from ._wire import Socket
 
@@ -26,7 +26,7 @@ class Ending:
     """Set when the server ends a call against the caller's will, and safe to show to them."""
 
 
-class Allowance:
+class TokenBucket:
     """A token bucket."""
 
     def __init__(self, per_second: float, burst: float) -> None:
@@ -39,7 +39,7 @@ class Allowance:
         return self._left >= 0
 
 
-class Line:
+class CallSocket:
     def __init__(self, socket: Socket) -> None:
         self.ending: Ending | None = None
         self.ended = trio.Event()
@@ -47,7 +47,7 @@ class Line:
         """What it means if the client goes away now."""
         self.opened_at = self.heard_at = trio.current_time()
         self._socket = socket
-        self._messages = Allowance(per_second=500, burst=2000)
+        self._messages = TokenBucket(per_second=500, burst=2000)
         self._bad_messages = 0
 
     def end(self, reason: str, code: int = 1000, detail: str = "") -> None:

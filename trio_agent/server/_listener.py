@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import trio
 
-from ..actors.channels import open_service_nursery
+from ..actors.core.channels import open_service_nursery
 from ..actors.errors import ConfigError
 from ..graph import Graph
 from ._access import check_address

@@ -6,11 +6,11 @@ from typing import Any, Self
 import trio
 from attrs import frozen
 
+from ..actors.core.runtime import CallContext
 from ..actors.messages.audio import AudioFrame, InputEnabled
 from ..actors.messages.caller import CallerInput, CommitTurn, Keypress, TypedText
 from ..actors.messages.events import ErrorOccurred, Event
-from ..actors.runtime import CallContext
-from ._line import Allowance, BadMessage, Line
+from ._line import BadMessage, CallSocket, TokenBucket
 from ._public import public_view
 from ._settings import Settings
 from ._transport import SocketTransport, field_of, keypad_digit, parse_object, to_json
@@ -46,7 +46,7 @@ class WebSocketTransport(SocketTransport):
 
     def __init__(
         self,
-        line: Line,
+        line: CallSocket,
         request: ClientRequest,
         settings: Settings,
         observe: Callable[[Event], None],
@@ -54,7 +54,7 @@ class WebSocketTransport(SocketTransport):
         super().__init__(line, request.sample_rate, settings.limits, observe)
         self._request = request
         self._view = Event.to_dict if settings.all_events else public_view
-        self._turns = Allowance(per_second=5, burst=30)
+        self._turns = TokenBucket(per_second=5, burst=30)
         if request.can_drop:
             self.lead = 0.3
 

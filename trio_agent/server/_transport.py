@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Self
 
 import trio
 
+from ..actors.core.runtime import CallContext
 from ..actors.messages import events
 from ..actors.messages.caller import CallerInput, HangUp
 from ..actors.ports import Transport
-from ..actors.runtime import CallContext
 from ._inbound import GAP, Inbound
-from ._line import INTERNAL_ERROR, POLICY_VIOLATION, BadMessage, Line
+from ._line import INTERNAL_ERROR, POLICY_VIOLATION, BadMessage, CallSocket
 from ._playback import Playback
 from ._settings import Limits
 
@@ -31,7 +31,11 @@ class SocketTransport(Transport):
     kind: ClassVar[str]
 
     def __init__(
-        self, line: Line, sample_rate: int, limits: Limits, observe: Callable[[events.Event], None]
+        self,
+        line: CallSocket,
+        sample_rate: int,
+        limits: Limits,
+        observe: Callable[[events.Event], None],
     ) -> None:
         self.line = line
         self.sample_rate = sample_rate

@@ -13,7 +13,7 @@ from ..actors.messages.audio import AudioFrame
 from ..actors.messages.caller import Keypress
 from ..actors.messages.events import Closed, Event
 from . import _mulaw
-from ._line import POLICY_VIOLATION, BadMessage, Line
+from ._line import POLICY_VIOLATION, BadMessage, CallSocket
 from ._logs import log
 from ._settings import Settings
 from ._transport import SocketTransport, field_of, keypad_digit, parse_object, to_json
@@ -36,7 +36,9 @@ class TwilioTransport(SocketTransport):
     kind = "twilio"
     lead = 0.3
 
-    def __init__(self, line: Line, settings: Settings, observe: Callable[[Event], None]) -> None:
+    def __init__(
+        self, line: CallSocket, settings: Settings, observe: Callable[[Event], None]
+    ) -> None:
         super().__init__(line, _RATE, settings.limits, observe)
         self._account = settings.twilio
         self._stream: _Stream | None = None

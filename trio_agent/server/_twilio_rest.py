@@ -7,9 +7,9 @@ import httpx
 import trio
 from attrs import frozen
 
-from .._https import shared_tls
+from .._net.tls import shared_tls
+from ..actors.core.runtime import Runtime
 from ..actors.errors import TrioAgentError
-from ..actors.runtime import Runtime
 from ._settings import TwilioAccount
 
 _TIMEOUT = 10.0

@@ -8,15 +8,15 @@ from functools import partial
 
 import trio
 
-from .._websocket import SocketError
-from ..actors.channels import open_service_nursery
+from .._net.websocket import SocketError
+from ..actors.core.channels import open_service_nursery
+from ..actors.core.runtime import Runtime, open_runtime
 from ..actors.errors import ConfigError
-from ..actors.runtime import Runtime, open_runtime
 from ..graph import Graph
 from ._access import authorize
 from ._admission import Admission
 from ._call import Call, Handler, end_for
-from ._line import GOING_AWAY, INTERNAL_ERROR, REFUSED, Line
+from ._line import GOING_AWAY, INTERNAL_ERROR, REFUSED, CallSocket
 from ._load import measure
 from ._logs import current_call_id, log, logger
 from ._metrics import ServerMetrics
@@ -40,7 +40,7 @@ class Worker:
         self.admission = admission = Admission(settings.limits)
         self._handler, self._graph, self.runtime = handler, graph, runtime
         self._pages = load_pages()
-        self._lines: dict[Line, trio.CancelScope] = {}
+        self._lines: dict[CallSocket, trio.CancelScope] = {}
         self._out_of_time = False
         self._metrics = metrics = ServerMetrics()
         metrics.gauge("calls", "Live calls.", lambda: admission.calls)
@@ -69,7 +69,7 @@ class Worker:
             claims, make_transport = self._vet(request)
             async with self.admission.admit():
                 with suppress(SocketError):  # The client left during the handshake.
-                    await self._hold(make_transport(Line(await handshake.accept())), claims)
+                    await self._hold(make_transport(CallSocket(await handshake.accept())), claims)
         except Refusal as refusal:
             self._metrics.refused.labels(refusal.reason).inc()
             log("call refused", reason=refusal.reason, peer=request.peer)
@@ -104,7 +104,9 @@ class Worker:
             return refusal.response
         return Response.text(426, "this route takes a WebSocket", {"upgrade": "websocket"})
 
-    def _vet(self, request: Request) -> tuple[Mapping[str, str], Callable[[Line], SocketTransport]]:
+    def _vet(
+        self, request: Request
+    ) -> tuple[Mapping[str, str], Callable[[CallSocket], SocketTransport]]:
         if request.path not in _CALL_PATHS:
             raise Refusal(404, "not_found", "calls are taken at /ws and /twilio")
         claims = authorize(request, self.settings)
@@ -163,7 +165,7 @@ class Worker:
             raise TimeoutError("the handler opened no session within answer_timeout")
 
 
-def _hang_up(line: Line, handler_scope: trio.CancelScope) -> None:
+def _hang_up(line: CallSocket, handler_scope: trio.CancelScope) -> None:
     line.end("server_shutdown", GOING_AWAY, "the server is shutting down")
     handler_scope.deadline = min(handler_scope.deadline, trio.current_time() + _HANDLER_GRACE)
 

@@ -7,9 +7,9 @@ from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar
 
 from attrs import evolve, frozen
 
-from .._agent_task import AgentTask
 from ..actors.errors import ConfigError, StopResponse, ToolError
 from ..actors.messages.options import check_options
+from ..agent._task import AgentTask
 from ..chat_context import ChatContext, UserMessage
 from ..handles import SpeechHandle
 from ._prompts import Prompts

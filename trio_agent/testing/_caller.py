@@ -9,10 +9,10 @@ import numpy as np
 import trio
 from attrs import evolve
 
+from ..actors.core.runtime import CallContext
 from ..actors.messages.audio import LISTENING_RATE, AudioFrame
 from ..actors.messages.caller import CallerInput
 from ..actors.ports import Transport
-from ..actors.runtime import CallContext
 from ..providers.scripted import Utterance
 from ._tables import CallSettings
 

@@ -9,10 +9,10 @@ import trio
 from attrs import asdict, field, frozen
 from trio.abc import SendChannel
 
+from ..actors.core.runtime import CallContext, Runtime
 from ..actors.errors import StopResponse, ToolError
 from ..actors.messages.chat import LLMChunk, LLMRequest
 from ..actors.ports import LLM, RealtimeModel
-from ..actors.runtime import CallContext, Runtime
 from ..agent import FROM_SESSION, Agent
 from ..chat_context import ChatContext, UserMessage
 from ..graph import STAGES

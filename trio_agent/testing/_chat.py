@@ -8,7 +8,6 @@ from typing import Any, Self
 import trio
 from attrs import frozen
 
-from .._session import Session
 from ..actors.errors import ConfigError
 from ..actors.messages import events as e
 from ..actors.messages.caller import CallerInput, TypedText
@@ -17,6 +16,7 @@ from ..actors.ports import Transport
 from ..agent import Agent
 from ..graph import Graph
 from ..session import Plan, open_planned_session
+from ..session._session import Session
 from ._fakes import Fakes
 from ._matching import fits
 from ._result import ExpectationError

@@ -6,13 +6,13 @@ from typing import Any, get_args
 import attrs
 from attrs import field, frozen
 
-from .._event_hub import event_class
-from .._settings import blame, check_keys
+from .._config.settings import blame, check_keys
 from ..actors.errors import ConfigError, suggest
 from ..actors.messages.chat import ChatItem
 from ..actors.messages.events import AgentState, UserState
 from ..actors.messages.metrics import Metrics
 from ..providers.scripted import _fields as f
+from ..session._event_hub import event_class
 
 _LINE_STARTS = ("user", "assistant", "assistant (interrupted)", "call", "output", "error")
 _NESTED = {"item": get_args(ChatItem), "metrics": get_args(Metrics)}

@@ -9,10 +9,9 @@ from typing import Any, TypeAlias
 
 import trio
 
-from .._session import Session
-from .._settings import check_keys
-from ..actors.channels import open_service_nursery
-from ..actors.clock import is_simulated
+from .._config.settings import check_keys
+from ..actors.core.channels import open_service_nursery
+from ..actors.core.clock import is_simulated
 from ..actors.errors import ConfigError, TrioAgentError
 from ..actors.messages.caller import EndOfInput, HangUp, Keypress, TypedText
 from ..actors.messages.chat import LLMRequest
@@ -20,6 +19,7 @@ from ..actors.messages.events import Event
 from ..agent import Agent
 from ..graph import STAGES, Graph
 from ..session import Plan, open_planned_session
+from ..session._session import Session
 from . import _cast
 from ._caller import Caller
 from ._fakes import Fakes

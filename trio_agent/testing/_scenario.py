@@ -10,8 +10,8 @@ from typing import Any, Self
 import attrs
 from attrs import frozen
 
-from .._files import read_toml
-from .._settings import blame
+from .._config.files import read_toml
+from .._config.settings import blame
 from ..actors.errors import ConfigError, suggest
 from ..providers.scripted import Reply, Speech, Utterance
 from ..providers.scripted import _fields as f

@@ -11,7 +11,7 @@ from attrs import Factory, frozen
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from ..actors.clock import real_time
+from ..actors.core.clock import real_time
 from ..actors.errors import ProviderError, ToolError, describe, leaves
 from .mcp import _Server
 from .output import render_output

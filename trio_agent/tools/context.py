@@ -9,7 +9,7 @@ from ..actors.messages.chat import FunctionCall
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    from .._session import Session
+    from ..session._session import Session
 
     Userdata = TypeVar("Userdata", default=Any)
 else:

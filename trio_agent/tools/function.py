@@ -10,7 +10,7 @@ import sys
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Self, overload
 
-from ..actors.clock import run_blocking
+from ..actors.core.clock import run_blocking
 from ..actors.errors import ConfigError, ToolError
 from ..actors.messages.chat import ToolSchema
 from .arguments import Arguments

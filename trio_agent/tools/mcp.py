@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 
 from attrs import field, frozen
 
-from ..actors.channels import open_service_nursery
-from ..actors.clock import run_blocking
+from ..actors.core.channels import open_service_nursery
+from ..actors.core.clock import run_blocking
 from ..actors.errors import ConfigError, suggest
 from .function import FunctionTool, ToolFlag
 from .toolset import Toolset

@@ -10,8 +10,8 @@ from typing import Any
 import attrs
 import trio
 
-from .._settings import blame
-from ..actors.clock import SkippingClock
+from .._config.settings import blame
+from ..actors.core.clock import SkippingClock
 from ..actors.messages.agents import AgentSpec
 from ..actors.messages.options import Options, check_options, flatten
 from ..actors.policy.settings import resolve_options

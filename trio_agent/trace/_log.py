@@ -8,11 +8,11 @@ from typing import Any
 import trio
 from attrs import define, field
 
-from ..actors.runtime import CallContext
+from ..actors.core.runtime import CallContext
 from ..recorder.disk import off_the_loop
 from ..recorder.files import JsonLinesFile
 from ._format import Record
-from ._privacy import Veil
+from ._privacy import Redactor
 
 CAPACITY = 65536
 """Records that may wait for the disk. Later ones are counted and lost."""
@@ -22,7 +22,7 @@ _INTERVAL = 0.5
 @define
 class Log:
     call: CallContext
-    veil: Veil = field(factory=Veil)
+    redactor: Redactor = field(factory=Redactor)
     waiting: list[Record] = field(factory=list)
     _lost: int = 0
     _closed: bool = False

@@ -5,8 +5,7 @@ from typing import Any
 
 from attrs import define, field
 
-from .._role import origin
-from ..actors.mailbox import Handled
+from ..actors.core.mailbox import Handled
 from ..actors.messages import commands as c
 from ..actors.messages import events as e
 from ..actors.messages.agents import AgentSpec, Stages
@@ -16,6 +15,7 @@ from ..actors.messages.options import check_options
 from ..actors.messages.turns import ClearTurn, Configure
 from ..actors.policy.settings import has_true_times
 from ..actors.text.words import bare, split_words
+from ..session._runner import origin
 from ._format import Record, number
 from ._log import Log
 
@@ -51,7 +51,7 @@ class ApplicationNotes:
                     self._start_hook("exit", behaviour, successor=following)
                 case c.RunTurnHook(behaviour, _, message):
                     job = self._start_hook(
-                        "turn", behaviour, text=self._log.veil.text(message.text)
+                        "turn", behaviour, text=self._log.redactor.text(message.text)
                     )
                     job.text = message.text
                 case c.RunTool():
@@ -61,7 +61,7 @@ class ApplicationNotes:
                 case c.TaskOver(behaviour):
                     self._end_awaitable(task_name(self._log.agent(behaviour)), handled.t)
                 case Configure(_, stages):
-                    self._log.veil.split = stages.split_words
+                    self._log.redactor.split = stages.split_words
 
     def _start_hook(self, hook: str, behaviour: object, **fields: Any) -> _Job:
         log = self._log
@@ -72,7 +72,7 @@ class ApplicationNotes:
     def _start_tool(self, run: c.RunTool, now: float) -> None:
         log, call = self._log, run.call
         job = self._jobs["tool", call.call_id] = _Job(log.new_number(), deadline=now + run.timeout)
-        what: Record = {"name": call.name, "arguments": log.veil.secret(call.arguments)}
+        what: Record = {"name": call.name, "arguments": log.redactor.secret(call.arguments)}
         agent = log.agent(run.behaviour)
         log.add("tool_called", job=job.number, agent=agent, **what, call_id=call.call_id)
 
@@ -90,9 +90,9 @@ class ApplicationNotes:
         if (source := origin.get()) is None:
             return None
         keys: dict[str, tuple[str, object]] = {
-            "enter": ("enter", source.role),
+            "enter": ("enter", source.runner),
             "exit": ("exit", None),
-            "hook": ("turn", source.role),
+            "hook": ("turn", source.runner),
             "tool": ("tool", source.call_id),
         }
         job = self._jobs.get(keys[source.kind])
@@ -126,10 +126,10 @@ class ApplicationNotes:
                 self._add_request(*request)
 
     def _rewritten(self, before: str, after: str) -> str | None:
-        veil = self._log.veil
-        if veil.private and bare(before) != bare(after):
-            return veil.text(after).replace("x", "z")
-        return None if veil.private or before == after else after
+        redactor = self._log.redactor
+        if redactor.private and bare(before) != bare(after):
+            return redactor.text(after).replace("x", "z")
+        return None if redactor.private or before == after else after
 
     def _finish(self, type: str, job: _Job | None, **fields: Any) -> None:
         if job is not None:
@@ -143,7 +143,7 @@ class ApplicationNotes:
             outcome = "cancelled"
         else:
             outcome = "timed_out" if log.call.now() >= job.deadline - 1e-6 else "failed"
-        output = None if result.output is None else log.veil.secret(result.output)
+        output = None if result.output is None else log.redactor.secret(result.output)
         handoff = result.handoff and log.agent(result.handoff)
         self._finish("tool_finished", job, outcome=outcome, output=output, handoff=handoff)
 
@@ -153,7 +153,7 @@ class ApplicationNotes:
         return job
 
     def _note_awaitable(self, ask: c.Speak | c.BeginTask) -> None:
-        maybe = self._log.veil.maybe
+        maybe = self._log.redactor.maybe
         if isinstance(ask, c.BeginTask):
             job = self._add_request("begin_task", {"spec": self.describe_agent(ask.spec)})
             self._owners[task_name(self._log.agent(ask.spec.behaviour))] = job
@@ -169,13 +169,13 @@ class ApplicationNotes:
         self._owners[ask.handle_id] = self._add_request(kind, fields)
 
     def _describe_request(self, message: object) -> tuple[str, Record] | None:
-        log, veil = self._log, self._log.veil
+        log, redactor = self._log, self._log.redactor
         match message:
             case c.Interrupt(force, handle, unheard):
                 limits = {"handle": handle, "only_if_unheard": unheard}
                 return "interrupt", {"force": bool(force), **limits}
             case TypedText(text):
-                return "typed_text", {"text": veil.text(text)}
+                return "typed_text", {"text": redactor.text(text)}
             case CommitTurn(timeout):
                 return "commit_turn", {"timeout": number(timeout)}
             case ClearTurn():
@@ -184,7 +184,7 @@ class ApplicationNotes:
                 return "input_enabled", {"enabled": bool(enabled)}
             case c.UpdateOptions(values):
                 self.notice_privacy(values)
-                return "update_options", {"options": veil.options(values)}
+                return "update_options", {"options": redactor.options(values)}
             case c.UpdateSpec(spec):
                 return "update_agent", {"spec": self.describe_agent(spec)}
             case c.HandOff(behaviour, call_id):
@@ -196,14 +196,14 @@ class ApplicationNotes:
             case c.Close(reason, drain):
                 return "close", {"reason": str(reason), "drain": bool(drain)}
             case e.ErrorOccurred(source, text, recoverable):
-                said = {"message": veil.secret(text), "recoverable": recoverable}
+                said = {"message": redactor.secret(text), "recoverable": recoverable}
                 return "error", {"source": source, **said}
         return None
 
     def notice_privacy(self, options: Mapping[str, Any]) -> None:
         """It never ends, because later records repeat earlier words."""
-        if options.get(PRIVACY_OPTION) and not self._log.veil.private:
-            self._log.veil.private = True
+        if options.get(PRIVACY_OPTION) and not self._log.redactor.private:
+            self._log.redactor.private = True
             self._log.add("private")
 
     def describe_agent(self, spec: AgentSpec) -> int:
@@ -224,8 +224,8 @@ class ApplicationNotes:
             spec=(spec_number := log.new_number()),
             agent=log.agent(spec.behaviour),
             name=spec.name,
-            options=log.veil.options(spec.options),
-            stages={k: log.veil.options(v) for k, v in _recommendations(stages).items()},
+            options=log.redactor.options(spec.options),
+            stages={k: log.redactor.options(v) for k, v in _recommendations(stages).items()},
             timed=has_true_times(stages),
             detects_turns=bool(stages.stt) and all(stt.detects_turns for stt in stages.stt),
             realtime=stages.realtime is not None,

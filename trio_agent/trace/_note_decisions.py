@@ -2,7 +2,7 @@
 
 from attrs import define
 
-from ..actors.mailbox import Handled
+from ..actors.core.mailbox import Handled
 from ..actors.messages import commands as c
 from ..actors.messages import events as e
 from ..actors.messages import speech as s
@@ -20,7 +20,7 @@ from ..actors.messages.chat import (
 from ..actors.messages.metrics import InterruptionMetrics
 from ._format import Record, number
 from ._log import Log
-from ._privacy import Veil
+from ._privacy import Redactor
 
 _PLAYBACK_STATES = {
     e.PlaybackStarted: "started",
@@ -29,29 +29,29 @@ _PLAYBACK_STATES = {
 }
 
 
-def prompt_of(job: s.StartSpeech, veil: Veil) -> tuple[str, str]:
+def prompt_of(job: s.StartSpeech, redactor: Redactor) -> tuple[str, str]:
     """What kind of speech it is, and the newest input that a reply answers."""
     if not isinstance(request := job.source, LLMRequest):
         return ("apology" if job.speech_id.startswith("apology") else "say"), ""
     if request.instructions:
-        return "reply", veil.text(request.instructions)
+        return "reply", redactor.text(request.instructions)
     for item in reversed(request.items):
         if isinstance(item, ChatMessage) and item.role == "user":
-            return "reply", veil.text(item.text)
+            return "reply", redactor.text(item.text)
         if isinstance(item, FunctionCallOutput) and item.output != STILL_RUNNING:
-            return "follow_up", veil.secret(item.output)
+            return "follow_up", redactor.secret(item.output)
     return "reply", ""
 
 
-def describe_item(item: ChatItem, veil: Veil) -> Record:
+def describe_item(item: ChatItem, redactor: Redactor) -> Record:
     match item:
         case ChatMessage(role, text, interrupted, metrics):
             kind = "interrupted" if interrupted else role
-            return {"kind": kind, "text": veil.text(text), "metrics": dict(metrics)}
+            return {"kind": kind, "text": redactor.text(text), "metrics": dict(metrics)}
         case FunctionCall(name):
             return {"kind": "call", "text": name}
         case FunctionCallOutput(_, output, is_error):
-            return {"kind": "error" if is_error else "output", "text": veil.secret(output)}
+            return {"kind": "error" if is_error else "output", "text": redactor.secret(output)}
         case AgentHandoff(_, name):
             return {"kind": "agent", "text": name}
     return {"kind": "config", "text": ""}
@@ -74,7 +74,7 @@ class DecisionNotes:
                 self._note_command(decision, handled.t)
 
     def _note_news(self, message: object, now: float) -> None:
-        add, text = self._log.add, self._log.veil.text
+        add, text = self._log.add, self._log.redactor.text
         match message:
             case t.TurnCommitted(_, words, source, start, end):
                 times = {"start": number(start), "end": number(end)}
@@ -90,7 +90,7 @@ class DecisionNotes:
         add = self._log.add
         match command:
             case s.StartSpeech(speech, preemptive=early):
-                kind, prompt = prompt_of(command, self._log.veil)
+                kind, prompt = prompt_of(command, self._log.redactor)
                 add(
                     "speech_started", now, speech=speech, kind=kind, prompt=prompt, preemptive=early
                 )
@@ -108,7 +108,7 @@ class DecisionNotes:
                 add("task_over", now, agent=self._log.agent(behaviour), reason=reason)
 
     def _note_event(self, event: e.Event, now: float, speech: str | None) -> None:
-        add, veil = self._log.add, self._log.veil
+        add, redactor = self._log.add, self._log.redactor
         match event:
             case e.PlaybackStarted() | e.PlaybackPaused() | e.PlaybackResumed():
                 state = _PLAYBACK_STATES[type(event)]
@@ -117,7 +117,7 @@ class DecisionNotes:
                 end = {"position": position, "interrupted": interrupted}
                 add("playback", now, speech=speech, state="finished", reason=reason, **end)
             case e.UserTurnDropped(words, reason):
-                add("turn_dropped", now, text=veil.text(words), reason=reason)
+                add("turn_dropped", now, text=redactor.text(words), reason=reason)
             case e.OverlappingSpeech():
                 self._overlap = event
             case e.MetricsCollected(InterruptionMetrics() as metrics) if self._overlap:
@@ -131,9 +131,9 @@ class DecisionNotes:
             case e.AgentStateChanged(_, state):
                 add("agent_state", now, state=state)
             case e.ConversationItemAdded(item):
-                add("item", now, **describe_item(item, veil), speech=speech)
+                add("item", now, **describe_item(item, redactor), speech=speech)
             case e.Closed(reason, history):
-                items = [{**describe_item(item, veil), "metrics": None} for item in history]
+                items = [{**describe_item(item, redactor), "metrics": None} for item in history]
                 add("closed", now, reason=reason, history=items)
 
 

@@ -2,8 +2,8 @@
 
 from attrs import define, field
 
-from ..actors.clock import is_simulated
-from ..actors.mailbox import Handled
+from ..actors.core.clock import is_simulated
+from ..actors.core.mailbox import Handled
 from ..actors.messages import audio as a
 from ..actors.messages import turns as t
 from ..actors.messages.agents import Stages
@@ -51,7 +51,7 @@ class HearingNotes:
             case Transcript():
                 self._note_transcript(message, now)
             case Keypress(digit):
-                add("key", now, digit=self._log.veil.key(digit))
+                add("key", now, digit=self._log.redactor.key(digit))
             case t.TurnAnswered(question_id, answer):
                 asked, end = self._questions.pop(question_id)
                 probability = number(answer.probability) if answer else None
@@ -77,25 +77,29 @@ class HearingNotes:
         return any(each.is_backchannel(word, stages.language) for each in stages.overlap)
 
     def _note_transcript(self, heard: Transcript, now: float) -> None:
-        veil, split, judge = self._log.veil, self._stages.split_words, self._is_backchannel
+        redactor, split, judge = self._log.redactor, self._stages.split_words, self._is_backchannel
         spoken = [*split(heard.text), *(part for word in heard.words for part in split(word.text))]
         backchannels = {bare(word) for word in spoken if judge(word)}
         self._log.add(
             "transcript",
             now,
-            text=veil.transcript(heard.text, judge, final=heard.is_final),
+            text=redactor.transcript(heard.text, judge, final=heard.is_final),
             final=bool(heard.is_final),
             start=number(heard.start),
             end=number(heard.end),
-            words=[[veil.word(w.text, judge), number(w.start), number(w.end)] for w in heard.words],
+            words=[
+                [redactor.word(w.text, judge), number(w.start), number(w.end)] for w in heard.words
+            ],
             confidence=number(heard.confidence),
             language=heard.language,
             more=bool(heard.more),
             end_of_turn=bool(heard.end_of_turn),
             eager=bool(heard.eager),
             item_id=heard.item_id,
-            backchannels=["mm", "nn"] if veil.private and backchannels else sorted(backchannels),
-            split=None if veil.private or split is split_words else split(heard.text),
+            backchannels=["mm", "nn"]
+            if redactor.private and backchannels
+            else sorted(backchannels),
+            split=None if redactor.private or split is split_words else split(heard.text),
         )
 
 

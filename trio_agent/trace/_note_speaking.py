@@ -2,7 +2,7 @@
 
 from attrs import define, field
 
-from ..actors.mailbox import Handled
+from ..actors.core.mailbox import Handled
 from ..actors.messages import events as e
 from ..actors.messages import speech as s
 from ..actors.messages.audio import AudioFrame
@@ -39,7 +39,7 @@ class SpeakingNotes:
                 self._note_words(decision.speech_id, whole=False)
 
     def note_report(self, report: object) -> None:
-        add, veil = self._log.add, self._log.veil
+        add, redactor = self._log.add, self._log.redactor
         match report:
             case e.LLMRequested(tools, _, speech):
                 add("llm_request", speech=speech, tools=list(tools))
@@ -55,14 +55,18 @@ class SpeakingNotes:
                 )
             case s.ReplyGenerated(speech, calls):
                 listed = [
-                    {"name": c.name, "arguments": veil.secret(c.arguments), "call_id": c.call_id}
+                    {
+                        "name": c.name,
+                        "arguments": redactor.secret(c.arguments),
+                        "call_id": c.call_id,
+                    }
                     for c in calls
                 ]
                 add("tool_calls", speech=speech, calls=listed)
             case s.ReplyNamed(speech, item_id):
                 add("reply_named", speech=speech, item_id=item_id)
             case s.StageFailed(stage, message, final):
-                said: Record = {"message": veil.secret(message), "final": final}
+                said: Record = {"message": redactor.secret(message), "final": final}
                 add("fault", stage=stage, **said, speech=report.speech_id)
             case s.StageWorked("vad" | "stt" as stage):
                 add("stage_worked", stage=stage)
@@ -74,9 +78,9 @@ class SpeakingNotes:
             return
         match part:
             case str():
-                log.add("speech_text", speech=speech, text=log.veil.more_text(" ", part))
+                log.add("speech_text", speech=speech, text=log.redactor.more_text(" ", part))
             case s.SegmentText(text, silent):
-                shown = log.veil.more_text(segment.text, text)
+                shown = log.redactor.more_text(segment.text, text)
                 segment.text += text
                 log.add("tts_text", speech=speech, text=shown, silent=silent)
             case Word():
@@ -107,7 +111,7 @@ class SpeakingNotes:
         written = [segment.text[a:b] for a, b in zip([0, *ends], ends, strict=False)]
         timed = time_words(written, segment.spoken, segment.samples / self._rate if whole else None)
         words = [
-            [self._log.veil.secret(w.text, " x"), number(w.start), number(w.end)] for w in timed
+            [self._log.redactor.secret(w.text, " x"), number(w.start), number(w.end)] for w in timed
         ]
         if words:
             self._log.add("tts_words", speech=speech, words=words)

@@ -17,7 +17,7 @@ _HIDDEN_FIELDS = {"arguments": "{}", "output": "", "message": "", "audio": None}
 
 
 @define
-class Veil:
+class Redactor:
     """Text passes unchanged until `private` is set."""
 
     private: bool = False

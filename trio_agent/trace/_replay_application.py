@@ -11,9 +11,9 @@ import numpy as np
 import trio
 from attrs import frozen
 
-from ..actors.attempts import deadline_suspended
+from ..actors.core.attempts import deadline_suspended
+from ..actors.core.mailbox import Outbox
 from ..actors.errors import ToolError, TrioAgentError
-from ..actors.mailbox import Outbox
 from ..actors.messages import commands as c
 from ..actors.messages.agents import AgentSpec, ToolResult, ToolSpec, TurnReview
 from ..actors.messages.audio import AudioFrame, InputEnabled

@@ -7,7 +7,7 @@ import numpy as np
 import trio
 from attrs import define, field
 
-from ..actors.mailbox import Outbox
+from ..actors.core.mailbox import Outbox
 from ..actors.messages import speech as s
 from ..actors.messages.audio import AudioFrame
 from ..actors.messages.chat import FunctionCall
@@ -17,7 +17,7 @@ from ..actors.messages.transcripts import Word
 from ..actors.tts import Track
 from ._format import Record
 from ._note_decisions import prompt_of
-from ._privacy import Veil
+from ._privacy import Redactor
 from ._script import Speech, nearest, samples_of, segments, words_of
 from ._stage import Stage
 
@@ -71,7 +71,7 @@ class RecordedSpeeches:
         items: trio.MemorySendChannel[s.TrackItem],
     ) -> None:
         stage, track = self._stage, Track(items, to_playout, rate)
-        kind, prompt = prompt_of(job, Veil())
+        kind, prompt = prompt_of(job, Redactor())
         if (speech := self._find(job, kind, prompt)) is None:
             await go.receive()
             what = f"reply to “{prompt}”" if prompt else "such speech"

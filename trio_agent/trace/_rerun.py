@@ -5,16 +5,16 @@ from typing import Any
 import trio
 from attrs import define, evolve, field
 
-from .._settings import blame
-from ..actors.channels import open_service_nursery
-from ..actors.clock import SkippingClock
-from ..actors.mailbox import Handled, Inbox, Outbox, open_mailbox
+from .._config.settings import blame
+from ..actors.core.channels import open_service_nursery
+from ..actors.core.clock import SkippingClock
+from ..actors.core.mailbox import Handled, Inbox, Outbox, open_mailbox
+from ..actors.core.runtime import CallContext, open_runtime
 from ..actors.messages import commands as c
 from ..actors.messages.events import Closed, Event, PlaybackFinished
 from ..actors.messages.options import Overrides
 from ..actors.messages.speech import StageFailed, StageWorked
 from ..actors.policy.settings import check_parts
-from ..actors.runtime import CallContext, open_runtime
 from ..actors.wiring import Taps, open_supervisor_mailbox, start_actors
 from ._format import Record
 from ._log import Log

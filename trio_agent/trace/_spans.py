@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
-from .._event_hub import EventReader
-from ..actors.mailbox import Handled, Journal
+from ..actors.core.mailbox import Handled, Journal
 from ..actors.messages import commands as c
 from ..actors.messages import events as e
 from ..actors.messages import speech as s
 from ..actors.messages import turns as t
 from ..actors.messages.caller import TypedText
 from ..actors.messages.metrics import InterruptionMetrics, LLMMetrics, TTSMetrics
+from ..session._event_hub import EventReader
 from ._note_decisions import verdict_of
 
 if TYPE_CHECKING:
-    from .._session import Session
+    from ..session._session import Session
 
 logger = logging.getLogger("trio_agent")
 _ERROR = trace.Status(trace.StatusCode.ERROR)
@@ -44,7 +44,7 @@ def start_spans(session: "Session", other: Journal | None) -> Journal:
             if isinstance(event, e.Closed):
                 spans.close(event)
 
-    session._machinery.start_listener(end_with_the_call, session._desk.hub.subscribe(e.Closed))
+    session._parts.start_listener(end_with_the_call, session._state.hub.subscribe(e.Closed))
     return journal
 
 

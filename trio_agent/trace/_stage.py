@@ -5,7 +5,7 @@ from collections import defaultdict
 import trio
 from attrs import define, field, frozen
 
-from ..actors.runtime import CallContext
+from ..actors.core.runtime import CallContext
 from ._privacy import comparable
 from ._script import Script
 

@@ -6,11 +6,11 @@ from typing import Self
 
 import trio
 
-from trio_agent.actors.clock import real_time, run_blocking
+from trio_agent.actors.core.clock import real_time, run_blocking
+from trio_agent.actors.core.runtime import CallContext
 from trio_agent.actors.messages.audio import AudioFrame, Samples
 from trio_agent.actors.messages.caller import CallerInput, HangUp
 from trio_agent.actors.ports import Transport
-from trio_agent.actors.runtime import CallContext
 
 from ._duplex import DuplexBuffer
 from ._echo import EchoCanceller

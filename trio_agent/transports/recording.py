@@ -11,12 +11,12 @@ import numpy as np
 import trio
 from numpy.typing import NDArray
 
-from trio_agent.actors.clock import real_time
+from trio_agent.actors.core.clock import real_time
+from trio_agent.actors.core.runtime import CallContext
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.audio import AudioFrame, Samples
 from trio_agent.actors.messages.caller import CallerInput, EndOfInput
 from trio_agent.actors.ports import Transport
-from trio_agent.actors.runtime import CallContext
 
 from ._mixdown import Mixdown, plan_mixdown
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import trio
 
-from trio_agent.actors.clock import real_time, run_blocking
+from trio_agent.actors.core.clock import real_time, run_blocking
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.caller import CallerInput, EndOfInput, TypedText
 from trio_agent.actors.ports import Transport

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import trio
 from attrs import field, frozen
 
-from ... import _websocket
-from ...actors.channels import open_service_nursery
+from ..._net import websocket as _websocket
+from ...actors.core.channels import open_service_nursery
 from ...actors.errors import ProviderError
 from .account import Account
 

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeAlias
 
+from ...actors.core.runtime import Runtime
 from ...actors.errors import ConfigError, suggest
 from ...actors.ports import Provider
-from ...actors.runtime import Runtime
 from .account import Account, Service
 from .connection import LIVENESS
 

@@ -8,7 +8,7 @@ import trio
 from attrs import evolve, frozen
 from trio.abc import ReceiveChannel, SendChannel
 
-from ...actors.channels import open_service_nursery
+from ...actors.core.channels import open_service_nursery
 from ...actors.errors import ConfigError, ProviderError
 from ...actors.messages.audio import LISTENING_RATE, AudioFrame, Flush, InputEnabled
 from ...actors.messages.transcripts import Transcript, Word
@@ -17,7 +17,7 @@ from .account import Account
 from .audio import StreamClock, to_pcm
 from .connection import Connection, Dialect, Message, Outgoing, open_connection, reading
 from .provider import HostedProvider, primary
-from .sieve import Sieve
+from .transcript_filter import TranscriptFilter
 
 _BYTES_PER_SECOND = 2 * LISTENING_RATE
 _LONGEST_CHUNK = _BYTES_PER_SECOND // 2
@@ -94,7 +94,7 @@ class StreamingSTT(HostedProvider, STT):
         language = language or self.language
         if complaint := self._cannot_hear(language):
             raise self._account.error(complaint, retryable=False)
-        url, sieve = self._url(language), Sieve(language)
+        url, sieve = self._url(language), TranscriptFilter(language)
         while True:
             async with open_connection(self._account, url, self._dialect, self._liveness) as link:
                 stream = _Stream(link, self._account, self._commands, self._reader(), sieve)
@@ -151,7 +151,7 @@ class _Stream:
         account: Account,
         commands: Commands,
         reader: Reader,
-        sieve: Sieve,
+        sieve: TranscriptFilter,
     ) -> None:
         self.audio_ended = False
         self._connection, self._account, self._commands = connection, account, commands

@@ -12,12 +12,12 @@ import trio
 from attrs import evolve
 from trio.abc import ReceiveChannel, SendChannel
 
-from ...actors.channels import open_service_nursery
+from ...actors.core.channels import open_service_nursery
+from ...actors.core.runtime import CallContext
 from ...actors.errors import ConfigError, ProviderError, TrioAgentError
 from ...actors.messages.audio import AudioFrame
 from ...actors.messages.transcripts import Word
 from ...actors.ports import TTS, SynthesisBegan, TTSChunk
-from ...actors.runtime import CallContext
 from ...actors.text.timing import time_words
 from ...actors.text.words import has_words, split_words, word_ends
 from .audio import PCMDecoder

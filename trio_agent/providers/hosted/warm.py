@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import trio
 from attrs import define, field
 
-from ...actors.channels import open_service_nursery
+from ...actors.core.channels import open_service_nursery
 from ...actors.errors import ConfigError, ProviderError
 from .account import Account
 from .connection import LIVENESS, Connection, Dialect, open_connection

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 
 import trio
 
-from trio_agent.actors.clock import run_blocking
+from trio_agent.actors.core.clock import run_blocking
+from trio_agent.actors.core.runtime import CallContext, Runtime
 from trio_agent.actors.errors import ConfigError, TrioAgentError, describe
 from trio_agent.actors.ports import Provider
-from trio_agent.actors.runtime import CallContext, Runtime
 
 from ._store.catalog import Kind, resolve
 from ._store.store import Store, require_extra

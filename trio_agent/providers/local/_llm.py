@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from trio.abc import SendChannel
 
-from trio_agent.actors.channels import CallbackChannel
-from trio_agent.actors.clock import run_blocking
+from trio_agent.actors.core.channels import CallbackChannel
+from trio_agent.actors.core.clock import run_blocking
 from trio_agent.actors.messages.chat import ChatMessage, LLMChunk, LLMRequest, Usage
 from trio_agent.actors.ports import LLM
 

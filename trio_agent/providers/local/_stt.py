@@ -9,14 +9,14 @@ import numpy as np
 import trio
 from trio.abc import ReceiveChannel, SendChannel
 
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent.actors.core.channels import open_service_nursery
+from trio_agent.actors.core.runtime import Runtime
 from trio_agent.actors.errors import ConfigError, ProviderError, suggest
 from trio_agent.actors.messages.audio import LISTENING_RATE
 from trio_agent.actors.messages.transcripts import Transcript
 from trio_agent.actors.ports import STT, STTInput
-from trio_agent.actors.runtime import Runtime
 
-from .._stretches import Step, Stretches
+from .._segmenter import Step, UtteranceSegmenter
 from ._base import LocalProvider, language_tag
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class _Listener:
 
     def __init__(self, stt: WhisperSTT, language: str | None, nursery: trio.Nursery) -> None:
         self._stt, self._language, self._nursery = stt, language, nursery
-        self._stretches = Stretches(glances=stt.interims)
+        self._stretches = UtteranceSegmenter(glances=stt.interims)
         self._interim: _Job | None = None
         self._finals_due = 0
         self._detected: str | None = None

@@ -7,12 +7,12 @@ import numpy as np
 import trio
 from trio.abc import SendChannel
 
+from trio_agent.actors.audio.voice_tracker import VoiceTracker
+from trio_agent.actors.core.runtime import Runtime
 from trio_agent.actors.messages.audio import VADEvent
-from trio_agent.actors.policy.voice import VoiceTracker
 from trio_agent.actors.ports import VAD, VADInput
-from trio_agent.actors.runtime import Runtime
 
-from .._crowd import Crowd
+from .._vad_reader import VADBatchReader
 from ._base import LocalProvider, number
 from ._vad_batcher import Batcher
 from ._vad_stream import WIDTH, SileroStream
@@ -40,8 +40,8 @@ class SileroVAD(LocalProvider["Silero"], VAD):
         self.min_silence = number("min_silence", min_silence, 0, 10)
 
     async def prepare(self, runtime: Runtime) -> None:
-        async def gather() -> Crowd[SileroStream]:
-            return Crowd(runtime, Batcher(self._model()).judge)
+        async def gather() -> VADBatchReader[SileroStream]:
+            return VADBatchReader(runtime, Batcher(self._model()).judge)
 
         await super().prepare(runtime)
         self._crowd = await runtime.shared((Batcher, self.model), gather)

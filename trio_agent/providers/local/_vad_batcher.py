@@ -7,7 +7,7 @@ import numpy as np
 import trio
 from numpy.typing import NDArray
 
-from trio_agent.actors.clock import run_blocking
+from trio_agent.actors.core.clock import run_blocking
 from trio_agent.actors.errors import ProviderError, describe
 
 from ._vad_stream import WIDTH, SileroStream

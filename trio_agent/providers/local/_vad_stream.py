@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from trio_agent.actors.messages.audio import LISTENING_RATE, AudioFrame, InputEnabled
 from trio_agent.actors.ports import VADInput
 
-from .._crowd import Stream
+from .._vad_reader import Stream
 
 _FRAME = 512
 _CONTEXT = 64

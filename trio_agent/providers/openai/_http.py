@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 import httpx
 import trio
 
-from trio_agent.actors.channels import open_service_nursery
-from trio_agent.actors.clock import real_time
+from trio_agent.actors.core.channels import open_service_nursery
+from trio_agent.actors.core.clock import real_time
+from trio_agent.actors.core.runtime import CallContext, Runtime
 from trio_agent.actors.errors import ConfigError
-from trio_agent.actors.runtime import CallContext, Runtime
 
-from ..._https import shared_tls
+from ..._net.tls import shared_tls
 from ..hosted.account import Account
 from ._service import OpenAIProvider, endpoint
 

@@ -9,13 +9,13 @@ from typing import ClassVar, Self
 import trio
 from trio.abc import ReceiveChannel, SendChannel
 
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent.actors.core.channels import open_service_nursery
+from trio_agent.actors.core.runtime import CallContext
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.audio import AudioFrame, Flush, InputEnabled
 from trio_agent.actors.messages.chat import ChatMessage, LLMChunk, LLMRequest
 from trio_agent.actors.messages.transcripts import Transcript, Word
 from trio_agent.actors.ports import RealtimeModel, SentenceTTS, STTInput
-from trio_agent.actors.runtime import CallContext
 
 from ..hosted.connection import Message
 from ..hosted.provider import Rule

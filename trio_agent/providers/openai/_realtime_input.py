@@ -5,8 +5,8 @@ import base64
 import numpy as np
 import trio
 
+from trio_agent.actors.audio.resample import Resampler
 from trio_agent.actors.messages.audio import AudioFrame, Samples
-from trio_agent.actors.resample import Resampler
 
 from ..hosted.audio import StreamClock, to_pcm
 from ..hosted.connection import Connection, Message

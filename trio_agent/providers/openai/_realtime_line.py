@@ -7,7 +7,7 @@ from typing import Any
 import trio
 from trio.abc import SendChannel
 
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent.actors.core.channels import open_service_nursery
 from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.chat import LLMChunk
 from trio_agent.actors.messages.transcripts import Word

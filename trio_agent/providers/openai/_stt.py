@@ -11,12 +11,12 @@ import trio
 from attrs import evolve
 from trio.abc import ReceiveChannel, SendChannel
 
-from trio_agent.actors.channels import open_service_nursery
+from trio_agent.actors.core.channels import open_service_nursery
 from trio_agent.actors.messages.audio import LISTENING_RATE, AudioFrame
 from trio_agent.actors.messages.transcripts import Transcript, Word
 from trio_agent.actors.ports import STT, STTInput
 
-from .._stretches import Step, Stretches
+from .._segmenter import Step, UtteranceSegmenter
 from ..hosted.audio import to_pcm
 from ..hosted.connection import reading
 from ..hosted.provider import Rule
@@ -48,7 +48,7 @@ class OpenAISTT(HTTPProvider, STT):
         transcripts: SendChannel[Transcript],
         language: str | None,
     ) -> None:
-        stretches = Stretches(glances=False)
+        stretches = UtteranceSegmenter(glances=False)
         queue, steps = trio.open_memory_channel[Step](_BACKLOG)
         async with open_service_nursery() as nursery:
             nursery.start_soon(_mark, audio, stretches, queue)
@@ -91,7 +91,9 @@ class OpenAISTT(HTTPProvider, STT):
 
 
 async def _mark(
-    audio: ReceiveChannel[STTInput], stretches: Stretches, queue: trio.MemorySendChannel[Step]
+    audio: ReceiveChannel[STTInput],
+    stretches: UtteranceSegmenter,
+    queue: trio.MemorySendChannel[Step],
 ) -> None:
     async for item in audio:
         for step in stretches.push(item):

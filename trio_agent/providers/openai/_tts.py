@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 
 from trio.abc import SendChannel
 
+from trio_agent.actors.core.runtime import CallContext
 from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.transcripts import Word
 from trio_agent.actors.ports import SentenceTTS
-from trio_agent.actors.runtime import CallContext
 
 from ..hosted.audio import PCMDecoder
 from ..hosted.provider import Rule

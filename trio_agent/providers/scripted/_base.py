@@ -7,8 +7,8 @@ from typing import Self
 
 import trio
 
+from ...actors.core.runtime import CallContext
 from ...actors.ports import Provider
-from ...actors.runtime import CallContext
 
 
 class Scripted(Provider):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from ..._settings import blame, check_keys
+from ..._config.settings import blame, check_keys
 from ...actors.errors import ConfigError, suggest
 
 T = TypeVar("T")

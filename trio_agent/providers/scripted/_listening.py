@@ -11,7 +11,7 @@ import trio
 from attrs import asdict, evolve
 from trio.abc import ReceiveChannel, SendChannel
 
-from ...actors.channels import open_service_nursery
+from ...actors.core.channels import open_service_nursery
 from ...actors.errors import ProviderError
 from ...actors.messages.audio import (
     InputEnabled,

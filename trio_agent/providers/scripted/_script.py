@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from attrs import frozen
 
-from ..._settings import check_keys
+from ..._config.settings import check_keys
 from ...actors.errors import ConfigError
 from . import _fields as f
 

@@ -9,12 +9,12 @@ import numpy as np
 import trio
 from attrs import define, field, frozen
 
-from ...actors.channels import CallbackChannel, open_service_nursery
+from ...actors.core.channels import CallbackChannel, open_service_nursery
+from ...actors.core.runtime import CallContext, Runtime, open_runtime
 from ...actors.errors import describe, leaves
 from ...actors.messages.audio import LISTENING_RATE, AudioFrame
 from ...actors.messages.options import check_options
 from ...actors.ports import Provider
-from ...actors.runtime import CallContext, Runtime, open_runtime
 
 CALL_AGE = 100.0
 """Checks run late in a call, so that a provider's own clock cannot pass for the session's."""

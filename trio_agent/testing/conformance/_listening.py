@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from attrs import astuple, evolve, frozen
 
+from ...actors.audio.resample import Resampler
 from ...actors.messages.audio import (
     LISTENING_RATE,
     AudioFrame,
@@ -21,7 +22,6 @@ from ...actors.messages.audio import (
 )
 from ...actors.messages.transcripts import Transcript
 from ...actors.ports import STT, VAD
-from ...actors.resample import Resampler
 from ...actors.text.words import bare
 from ._harness import CALL_AGE, Patience, Trial, check_provider, hum, require
 

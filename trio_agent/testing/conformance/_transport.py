@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import trio
 
+from ...actors.audio.resample import Resampler
+from ...actors.core.runtime import open_runtime
 from ...actors.messages.audio import AudioFrame
 from ...actors.messages.caller import CallerInput, EndOfInput, HangUp
 from ...actors.messages.events import AgentStateChanged, Closed
 from ...actors.ports import Transport
-from ...actors.resample import Resampler
-from ...actors.runtime import open_runtime
 from ._harness import Patience, count_tasks, hum, open_call, require, require_frame
 
 _SPEECH = 0.1

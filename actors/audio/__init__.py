@@ -1,0 +1,1 @@
+"""Resampling, buffers and volume."""

@@ -1,0 +1,1 @@
+"""What every actor stands on: channels, mailboxes, clocks, and retries."""

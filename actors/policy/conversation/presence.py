@@ -1,0 +1,52 @@
+"""The two sides' states, and the user's absence."""
+
+from attrs import define
+
+from ...messages.commands import Command
+from ...messages.events import AgentState, AgentStateChanged, UserIdle, UserState, UserStateChanged
+from ..timers import Timers
+
+AGENT_STATES: tuple[tuple[str, AgentState], ...] = (
+    ("paused", "listening"),
+    ("audio plays", "speaking"),
+    ("a reply is on its way", "thinking"),
+)
+"""The first fact that holds gives the agent's state. If none does, it is listening."""
+
+
+@define
+class Presence:
+    _timers: Timers
+    _out: list[Command]
+    agent: AgentState = "initializing"
+    user: UserState = "listening"
+    _quiet_since: float | None = None
+    _idle_count: int = 0
+
+    def set_agent(self, state: AgentState) -> None:
+        if state != self.agent:
+            self._out.append(AgentStateChanged(self.agent, state))
+            self.agent = state
+
+    def user_is_here(self, *, speaking: bool | None = None) -> None:
+        self._quiet_since, self._idle_count = None, 0
+        if speaking is not None or self.user == "away":
+            self._set_user("speaking" if speaking else "listening")
+
+    def _set_user(self, state: UserState) -> None:
+        if state != self.user:
+            self._out.append(UserStateChanged(self.user, state))
+            self.user = state
+
+    def tick(self, *, busy: bool, timeout: float | None) -> None:
+        if busy or not timeout or self.agent != "listening" or self.user == "speaking":
+            self._quiet_since = None
+            return
+        if self._quiet_since is None:
+            self._quiet_since = self._timers.now
+        if self._timers.due(self._quiet_since + timeout):
+            self._quiet_since = self._timers.now
+            self._timers.due(self._quiet_since + timeout)
+            self._idle_count += 1
+            self._set_user("away")
+            self._out.append(UserIdle(self._idle_count))

@@ -1,0 +1,1 @@
+"""Reading what users write: files, settings and references to their code."""

@@ -1,0 +1,1 @@
+"""What the clients and the server share: WebSockets and TLS."""

@@ -1,0 +1,166 @@
+"""The class that users subclass to say how an assistant behaves."""
+
+import os
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
+from enum import Enum
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from ..actors.errors import TrioAgentError
+from ..actors.messages.audio import AudioFrame
+from ..actors.messages.chat import ChatItem, ToolSchema
+from ..actors.messages.transcripts import Transcript
+from ..actors.text.sentences import SentenceSplitter
+from ..actors.text.words import split_words
+from ..chat_context import ChatContext, UserMessage
+from ..handles import Update
+from ..tools import Toolset
+from . import _nodes
+
+if TYPE_CHECKING:
+    from ..session._runner import AgentRunner
+    from ..session._session import Session
+
+
+class _Inherit(Enum):
+    FROM_SESSION = "the session's"
+
+
+FROM_SESSION = _Inherit.FROM_SESSION
+
+
+class Agent:
+    """Instructions, tools and hooks. Set them as class attributes or as arguments.
+
+    Methods decorated with `@function_tool` are tools too. An agent serves one call at a time.
+    """
+
+    instructions: str = ""
+    greeting: str | None = None
+    """What the default `on_enter` says."""
+    tools: Sequence[Callable[..., Any] | Toolset] = ()
+    options: Mapping[str, Any] = MappingProxyType({})
+    """These beat the session's while this agent is in charge."""
+    language: str | None = None
+    name: str = ""
+    """For `agent_handoff` items. The class's name by default."""
+    hold_audio: AudioFrame | str | os.PathLike[str] | None = None
+    """Loops under the silence while a tool runs."""
+    vad: object = FROM_SESSION
+    stt: object = FROM_SESSION
+    turn_model: object = FROM_SESSION
+    overlap: object = FROM_SESSION
+    llm: object = FROM_SESSION
+    tts: object = FROM_SESSION
+
+    _earlier: tuple[ChatItem, ...] = ()
+    _runner: "AgentRunner | None" = None
+
+    def __init__(
+        self,
+        instructions: str | None = None,
+        *,
+        greeting: str | None = None,
+        tools: Iterable[Callable[..., Any] | Toolset] = (),
+        chat_ctx: Iterable[ChatItem | Mapping[str, Any]] = (),
+        options: Mapping[str, Any] | None = None,
+        language: str | None = None,
+        name: str | None = None,
+        hold_audio: AudioFrame | str | os.PathLike[str] | None = None,
+        vad: object = FROM_SESSION,
+        stt: object = FROM_SESSION,
+        turn_model: object = FROM_SESSION,
+        overlap: object = FROM_SESSION,
+        llm: object = FROM_SESSION,
+        tts: object = FROM_SESSION,
+    ) -> None:
+        settings = {"instructions": instructions, "greeting": greeting, "options": options}
+        settings |= {"language": language, "name": name}
+        stages = {"vad": vad, "stt": stt, "turn_model": turn_model, "overlap": overlap}
+        stages |= {"llm": llm, "tts": tts}
+        vars(self).update({key: value for key, value in settings.items() if value is not None})
+        vars(self).update({key: spec for key, spec in stages.items() if spec is not FROM_SESSION})
+        self.hold_audio = hold_audio or self.hold_audio
+        self.tools = (*self.tools, *tools)
+        self._earlier = tuple(ChatContext(chat_ctx))
+
+    @property
+    def _own_runner(self) -> "AgentRunner | None":
+        # A copy of an agent does not inherit its call.
+        return self._runner if self._runner is not None and self._runner.agent is self else None
+
+    @property
+    def session(self) -> "Session":
+        if (runner := self._own_runner) is None:
+            raise TrioAgentError("this agent has no session yet: use it in a hook or a tool")
+        return runner.session
+
+    @property
+    def chat_ctx(self) -> ChatContext:
+        """A copy of all that this agent knows: its instructions, and the conversation so far."""
+        runner = self._own_runner
+        return ChatContext(self._earlier if runner is None else runner.context())
+
+    @chat_ctx.setter
+    def chat_ctx(self, earlier: Iterable[ChatItem | Mapping[str, Any]]) -> None:
+        self._earlier = tuple(ChatContext(earlier))
+        self._refresh()
+
+    def update_instructions(self, instructions: str) -> Update:
+        self.instructions = instructions
+        return self._refresh()
+
+    def update_tools(self, tools: Iterable[Callable[..., Any] | Toolset]) -> Update:
+        """Replace all of this agent's tools, its decorated methods included."""
+        self.tools, self._has_method_tools = tuple(tools), False
+        return self._refresh()
+
+    _has_method_tools = True
+
+    def update_language(self, language: str | None) -> Update:
+        """Switch the STT's language, and the voice if the TTS has one for that language."""
+        self.language = language
+        return self._refresh()
+
+    def _refresh(self) -> Update:
+        return Update()._end() if (runner := self._own_runner) is None else runner.refresh()
+
+    async def on_enter(self) -> None:
+        """This agent has taken charge."""
+        if self.greeting:
+            self.session.say(self.greeting)
+
+    async def on_exit(self) -> None:
+        """This agent is handing off, or the call is closing."""
+
+    async def on_user_turn_completed(self, turn_ctx: ChatContext, new_message: UserMessage) -> None:
+        """A turn was committed. A barge-in never cancels this.
+
+        Edit `new_message.text`, change `turn_ctx` for this reply alone, speak, or raise
+        `StopResponse`. A change discards the early reply, so retrieval belongs in `llm_node`.
+        """
+
+    async def on_user_idle(self, count: int) -> None:
+        """The user has been silent for `user_away_timeout`, `count` times in a row."""
+
+    def stt_node(self, audio: AsyncIterable[AudioFrame]) -> AsyncIterable[Transcript]:
+        """From the call's audio to transcripts. Iterate over `super()`'s result to rewrite them."""
+        return _nodes.run_default(audio)
+
+    def llm_node(
+        self, chat_ctx: ChatContext, tools: Sequence[ToolSchema]
+    ) -> AsyncIterable[_nodes.ReplyChunk]:
+        """From the conversation to text, `Flush` and `FunctionCall`. It may run preemptively."""
+        return _nodes.run_default(chat_ctx, tools)
+
+    def tts_node(self, text: AsyncIterable[str]) -> AsyncIterable[AudioFrame]:
+        """From one segment's sentences to audio. History keeps the text as it was written."""
+        return _nodes.run_default(text)
+
+    def sentence_splitter(self) -> SentenceSplitter:
+        """A new splitter, for one speech."""
+        return SentenceSplitter()
+
+    def split_words(self, text: str) -> list[str]:
+        """The words of `text`, each a piece of it, for counting and for what was heard."""
+        return split_words(text)

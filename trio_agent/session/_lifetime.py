@@ -1,0 +1,131 @@
+"""The task that opens a call's parts, starts its actors, and takes them down in order."""
+
+import logging
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+import trio
+from attrs import define, field
+
+from ..actors.core.channels import bare_errors, open_service_nursery
+from ..actors.core.mailbox import Outbox, open_mailbox
+from ..actors.core.runtime import CallContext, Runtime
+from ..actors.errors import describe
+from ..actors.messages.agents import AgentSpec
+from ..actors.messages.chat import LLMRequest
+from ..actors.messages.commands import SupervisorInput
+from ..actors.messages.events import Closed
+from ..actors.policy.conversation.history import for_model
+from ..actors.policy.settings import check_parts, resolve_options, transport_defaults
+from ..actors.wiring import open_supervisor_mailbox, start_actors
+from ..agent import Agent
+from ..tools import FunctionTool
+from ._resources import Resources, open_resources
+from ._session import Session
+from ._state import SessionState
+from ._watchers import load_watchers, start_watchers
+
+if TYPE_CHECKING:
+    from ._open import Plan
+
+_LISTENERS_DEADLINE = 5.0
+logger = logging.getLogger("trio_agent")
+
+
+@define
+class CallParts:
+    """What a `Session` works with."""
+
+    call: CallContext
+    state: SessionState
+    supervisor: Outbox[SupervisorInput]
+    resources: Resources
+    _tasks: trio.Nursery
+    _listeners: trio.Nursery
+    fakes: Mapping[str, Callable[[FunctionTool], FunctionTool]] = field(factory=dict)
+    """For tests: what to put in place of the tools with these names."""
+    on_agent: Callable[[Agent], object] | None = None
+    """For tests: called with each agent before it joins the call."""
+
+    def start_task(self, task: Callable[[], Awaitable[None]]) -> None:
+        """It is cancelled when the call closes."""
+        if not self.state.closed.is_set():
+            self._tasks.start_soon(task)
+
+    def start_listener(self, task: Callable[..., Awaitable[None]], *args: object) -> None:
+        """It gets a few seconds after the call closes, to deal with the last events."""
+        if not self.state.closed.is_set():
+            self._listeners.start_soon(task, *args)
+
+
+async def run_call(
+    plan: "Plan", runtime: Runtime, over: trio.Event, task_status: trio.TaskStatus[Session]
+) -> None:
+    call = CallContext(runtime, plan.call_id or secrets.token_hex(8), [])
+    state = SessionState(plan.transport)
+    mailbox, (to_application, notices) = open_supervisor_mailbox(), open_mailbox()
+
+    def report(source: str, message: str) -> None:
+        session._report(source, message)
+
+    async with AsyncExitStack() as stack:
+        stack.callback(over.set)
+        guard = stack.enter_context(trio.CancelScope())
+        listeners = await stack.enter_async_context(_open_listeners())
+        stack.callback(_close_if_crashed, state, call)
+        resources = await stack.enter_async_context(open_resources(report))
+        outer = await stack.enter_async_context(open_service_nursery())
+        parts = CallParts(
+            call, state, mailbox[0], resources, outer, listeners, plan.fakes, plan.on_agent
+        )
+        session = Session(parts, plan.graph, plan.userdata)
+        state.behaviour = runner = session._runner_of(plan.agent)
+        state.on_idle = session._run_idle_hook
+        spec = await runner.prepare()
+        check_parts(spec.stages, {**plan.graph.options, **spec.options})
+        state.options = resolve_options(
+            spec, plan.graph.options, transport_defaults(plan.transport)
+        )
+        await _prefill(
+            spec, state.options.max_history_items, state.options.timeouts.llm_first_token
+        )
+        await load_watchers(plan.record)
+        await stack.enter_async_context(plan.transport.open(call))
+        actors = await stack.enter_async_context(open_service_nursery())
+        call.begin()
+        taps, transport = start_watchers(session, spec, plan.record)
+        mailbox = parts.supervisor, mailbox[1]
+        start_actors(
+            actors, spec, plan.graph.options, transport, call, mailbox, to_application, taps
+        )
+        # From here on a cancellation hangs up, so that history and recordings are complete.
+        guard.shield = True
+        task_status.started(session)
+        await state.run(notices)
+
+
+@asynccontextmanager
+async def _open_listeners() -> AsyncIterator[trio.Nursery]:
+    with bare_errors():
+        async with trio.open_nursery() as nursery:
+            yield nursery
+            nursery.cancel_scope.relative_deadline = _LISTENERS_DEADLINE
+
+
+def _close_if_crashed(state: SessionState, call: CallContext) -> None:
+    if state.hub.closed is None:
+        closed = Closed("error", state.history, t=round(call.now(), 6))
+        state.release_waiters()
+        state.hub.publish(closed)
+
+
+async def _prefill(spec: AgentSpec, limit: int, timeout: float) -> None:
+    request = LLMRequest(for_model(spec.instructions, spec.context, limit))
+    for llm in spec.stages.llm[:1]:
+        try:
+            with trio.move_on_after(timeout):
+                await llm.prefill(request)
+        except Exception as error:
+            logger.warning("%s could not prefill: %s", llm.label, describe(error))

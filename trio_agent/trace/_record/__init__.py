@@ -1,0 +1,1 @@
+"""Writing a trace while its call goes on."""
