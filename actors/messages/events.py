@@ -191,6 +191,20 @@ class ErrorOccurred(Event):
 
 
 @frozen
+class Custom(Event):
+    """What the application or one of its actors gave to `session.emit`."""
+
+    type = "custom"
+    name: str
+    data: Any = None
+    """Any JSON value."""
+
+    def to_dict(self) -> dict[str, Any]:
+        # The numbers in `data` are not ours to round.
+        return {"t": round(self.t, 6), "type": self.type, "name": self.name, "data": self.data}
+
+
+@frozen
 class EventsLost(Event):
     """This reader fell behind, and `count` events were left out here."""
 

@@ -167,6 +167,7 @@ REQUESTS: Mapping[str, Mapping[str, object]] = {
         end_of_input={"linger": float},
         close={"reason": str, "drain": bool},
         error={"source": str, "message": str, "recoverable": bool},
+        custom={"name": str, "data": object},
     ).items()
 }
 

@@ -198,6 +198,8 @@ class ApplicationNotes:
             case e.ErrorOccurred(source, text, recoverable):
                 said = {"message": redactor.secret(text), "recoverable": recoverable}
                 return "error", {"source": source, **said}
+            case e.Custom(name, data):
+                return "custom", {"name": name, "data": None if redactor.private else data}
         return None
 
     def notice_privacy(self, options: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The rows of a report's story: what was said, and what was decided, in order."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
@@ -46,6 +47,7 @@ def latencies(script: Script) -> dict[str, dict[str, float]]:
 
 def story(script: Script, decisions: Sequence[Decision]) -> str:
     rows = [*_caller_rows(script), *_agent_rows(script), *_error_rows(script)]
+    rows += _custom_rows(script)
     rows += [
         (d.t, d.kind, _LABELS[d.kind], escape(d.text), "")
         for d in decisions
@@ -68,6 +70,14 @@ def _error_rows(script: Script) -> Iterator[tuple[float, str, str, str, str]]:
     for record in script.trace.of_type("fault", "error"):
         source = record["stage"] if record["type"] == "fault" else record["source"]
         yield record["t"], "failed", "Error", escape(f"{source} failed. {record['message']}"), ""
+
+
+def _custom_rows(script: Script) -> Iterator[tuple[float, str, str, str, str]]:
+    for record in script.trace.of_type("custom"):
+        text = record["name"]
+        if record["data"] is not None:
+            text += f": {json.dumps(record['data'], ensure_ascii=False)}"
+        yield record["t"], "custom", "Event", escape(text[:300] + "…" * (len(text) > 300)), ""
 
 
 def _agent_rows(script: Script) -> Iterator[tuple[float, str, str, str, str]]:

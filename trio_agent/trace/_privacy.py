@@ -13,7 +13,7 @@ T = TypeVar("T")
 _PLACEHOLDERS = {False: ("x", "y"), True: ("mm", "nn")}
 """For other words and for backchannels. The second of each stands for a revision of the first."""
 _SPOKEN_FIELDS = frozenset({"text", "transcript", "instructions"})
-_HIDDEN_FIELDS = {"arguments": "{}", "output": "", "message": "", "audio": None}
+_HIDDEN_FIELDS = {"arguments": "{}", "output": "", "message": "", "audio": None, "data": None}
 
 
 @define

@@ -19,7 +19,7 @@ from ..actors.messages.agents import AgentSpec, ToolResult, ToolSpec, TurnReview
 from ..actors.messages.audio import AudioFrame, InputEnabled
 from ..actors.messages.caller import CommitTurn, EndOfInput, TypedText
 from ..actors.messages.chat import ChatItem, ChatMessage, FunctionCall, ToolSchema
-from ..actors.messages.events import ErrorOccurred
+from ..actors.messages.events import Custom, ErrorOccurred
 from ..actors.messages.options import Overrides, check_options
 from ..actors.messages.turns import ClearTurn
 from ._format import REQUESTS, Record
@@ -170,6 +170,8 @@ class RecordedApplication:
                 return c.Close(r["reason"], r["drain"])
             case "error":
                 return ErrorOccurred(r["source"], r["message"], r["recoverable"])
+            case "custom":
+                return Custom(r["name"], r["data"])
         return None
 
 
