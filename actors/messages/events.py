@@ -1,28 +1,59 @@
-"""What a session tells the application."""
+"""What a session tells the application.
+
+An event's class says all that others need to know of it: whether a caller may see it (`public`),
+whether a trace keeps it (`traced`), and by their types, which fields a private recording hides.
+"""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, TypeAlias
+from enum import Enum
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 import attrs
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from .audio import AudioFrame
-from .chat import ChatItem, FunctionCall, FunctionCallOutput
+from .chat import ChatItem, ChatMessage, FunctionCall, FunctionCallOutput
 from .metrics import Metrics
 
 AgentState: TypeAlias = Literal["initializing", "listening", "thinking", "speaking"]
 UserState: TypeAlias = Literal["listening", "speaking", "away"]
 
 
+class Private(Enum):
+    """What a private recording keeps of a field."""
+
+    WORDS = "a placeholder for each word"
+    KEYS = "a placeholder for each key but # and *"
+    SECRET = "nothing"
+
+
+Words: TypeAlias = Annotated[str, Private.WORDS]
+Keys: TypeAlias = Annotated[str, Private.KEYS]
+Secret: TypeAlias = Annotated[str, Private.SECRET]
+
+
 @frozen
 class Event:
     type: ClassVar[str]
+    public: ClassVar[bool] = False
+    """A server may send it to the caller."""
+    traced: ClassVar[Literal["input", "decision"] | None] = None
+    """It has a record of its own in a trace. A replay sends an input to the supervisor again, and
+    expects the engine to repeat a decision."""
     t: float = field(default=0.0, kw_only=True)
     """Seconds since the first input sample."""
 
     def to_dict(self) -> dict[str, Any]:
         """The event as it is written in JSON."""
         return {"t": self.t, **to_plain(self)}
+
+    def public_view(self) -> dict[str, Any] | None:
+        """What a caller may see of it, as JSON, or None if it stays on the server."""
+        return self.to_dict() if self.public else None
+
+
+def _was_said(item: ChatItem) -> bool:
+    return isinstance(item, ChatMessage) and item.role != "system"
 
 
 def to_plain(value: Any) -> Any:
@@ -41,6 +72,7 @@ def to_plain(value: Any) -> Any:
 @frozen
 class AgentStateChanged(Event):
     type = "agent_state_changed"
+    public = True
     old_state: AgentState
     new_state: AgentState
 
@@ -48,6 +80,7 @@ class AgentStateChanged(Event):
 @frozen
 class UserStateChanged(Event):
     type = "user_state_changed"
+    public = True
     old_state: UserState
     new_state: UserState
 
@@ -55,7 +88,8 @@ class UserStateChanged(Event):
 @frozen
 class UserInputTranscribed(Event):
     type = "user_input_transcribed"
-    transcript: str
+    public = True
+    transcript: Words
     is_final: bool
     item_id: str | None = None
     language: str | None = None
@@ -64,7 +98,8 @@ class UserInputTranscribed(Event):
 @frozen
 class UserTurnDropped(Event):
     type = "user_turn_dropped"
-    transcript: str
+    public = True
+    transcript: Words
     reason: str
 
 
@@ -73,14 +108,19 @@ class AgentTranscript(Event):
     """The words that have just begun to play. Joined as they are, they give the speech's text."""
 
     type = "agent_transcript"
+    public = True
     speech_id: str
-    text: str
+    text: Words
 
 
 @frozen
 class ConversationItemAdded(Event):
     type = "conversation_item_added"
+    public = True
     item: ChatItem
+
+    def public_view(self) -> dict[str, Any] | None:
+        return self.to_dict() if _was_said(self.item) else None
 
 
 @frozen
@@ -88,7 +128,11 @@ class ConversationItemUpdated(Event):
     """Late words were joined to a user message. The item replaces the one with its id."""
 
     type = "conversation_item_updated"
+    public = True
     item: ChatItem
+
+    def public_view(self) -> dict[str, Any] | None:
+        return self.to_dict() if _was_said(self.item) else None
 
 
 @frozen
@@ -102,6 +146,7 @@ class LLMRequested(Event):
 @frozen
 class ToolStarted(Event):
     type = "tool_started"
+    public = True
     name: str
     call_id: str
 
@@ -116,6 +161,7 @@ class FunctionToolsExecuted(Event):
 @frozen
 class PlaybackStarted(Event):
     type = "playback_started"
+    public = True
     speech_id: str
     reason: str
 
@@ -123,6 +169,7 @@ class PlaybackStarted(Event):
 @frozen
 class PlaybackPaused(Event):
     type = "playback_paused"
+    public = True
     speech_id: str
     reason: str
 
@@ -130,6 +177,7 @@ class PlaybackPaused(Event):
 @frozen
 class PlaybackResumed(Event):
     type = "playback_resumed"
+    public = True
     speech_id: str
     reason: str
 
@@ -137,6 +185,7 @@ class PlaybackResumed(Event):
 @frozen
 class PlaybackFinished(Event):
     type = "playback_finished"
+    public = True
     speech_id: str
     reason: str
     playback_position: float
@@ -146,12 +195,14 @@ class PlaybackFinished(Event):
 @frozen
 class AgentFalseInterruption(Event):
     type = "agent_false_interruption"
+    public = True
     resumed: bool
 
 
 @frozen
 class OverlappingSpeech(Event):
     type = "overlapping_speech"
+    public = True
     is_interruption: bool
     probability: float
     probabilities: tuple[float, ...]
@@ -160,34 +211,47 @@ class OverlappingSpeech(Event):
     prediction_duration: float
     total_duration: float
     num_requests: int
-    audio: AudioFrame | None = None
+    audio: Annotated[AudioFrame | None, Private.SECRET] = None
     """What the detector last heard, if the option `interruption.keep_audio` is set."""
 
 
 @frozen
 class MetricsCollected(Event):
     type = "metrics_collected"
+    public = True
     metrics: Metrics
+
+    def public_view(self) -> dict[str, Any] | None:
+        view = self.to_dict()
+        view["metrics"].pop("provider", None)
+        return view
 
 
 @frozen
 class DTMFReceived(Event):
     type = "dtmf_received"
-    digit: str
+    public = True
+    digit: Keys
 
 
 @frozen
 class UserIdle(Event):
     type = "user_idle"
+    public = True
     count: int
 
 
 @frozen
 class ErrorOccurred(Event):
     type = "error"
+    public = True
+    traced = "input"
     source: str
-    message: str
+    message: Secret
     recoverable: bool
+
+    def public_view(self) -> dict[str, Any] | None:
+        return evolve(self, message="something went wrong on the server").to_dict()
 
 
 @frozen
@@ -195,8 +259,9 @@ class Custom(Event):
     """What the application or one of its actors gave to `session.emit`."""
 
     type = "custom"
+    traced = "input"
     name: str
-    data: Any = None
+    data: Annotated[Any, Private.SECRET] = None
     """Any JSON value."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -209,11 +274,24 @@ class EventsLost(Event):
     """This reader fell behind, and `count` events were left out here."""
 
     type = "events_lost"
+    public = True
     count: int
 
 
 @frozen
 class Closed(Event):
     type = "close"
+    public = True
     reason: str
     history: tuple[ChatItem, ...]
+
+    def public_view(self) -> dict[str, Any] | None:
+        return evolve(self, history=tuple(filter(_was_said, self.history))).to_dict()
+
+
+EVENTS: Mapping[str, type[Event]] = {
+    each.type: each
+    for each in tuple(globals().values())
+    if isinstance(each, type) and issubclass(each, Event) and each is not Event
+}
+"""Every class above, by its `type`."""

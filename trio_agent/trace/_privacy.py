@@ -6,14 +6,19 @@ from typing import Any, TypeVar
 import attrs
 from attrs import define, field
 
+from ..actors.messages import chat
+from ..actors.messages.events import Private
 from ..actors.text.words import WordSplitter, bare, ends_sentence, has_words, split_words
 
 T = TypeVar("T")
 
 _PLACEHOLDERS = {False: ("x", "y"), True: ("mm", "nn")}
 """For other words and for backchannels. The second of each stands for a revision of the first."""
-_SPOKEN_FIELDS = frozenset({"text", "transcript", "instructions"})
-_HIDDEN_FIELDS = {"arguments": "{}", "output": "", "message": "", "audio": None, "data": None}
+_KEPT_OF_ITEMS = frozenset(
+    {"id", "role", "interrupted", "metrics", "name", "call_id", "is_error", "tools"}
+    | {"old_agent", "new_agent"}
+)
+"""Any other field of a history item is hidden, so a new one cannot leak."""
 
 
 @define
@@ -66,22 +71,44 @@ class Redactor:
             return {**options, "error_message": self.text(apology)}
         return dict(options)
 
+    def hide(self, value: Any, private: Private | None) -> Any:
+        """What is kept of a field that is marked so."""
+        if not self.private or private is None or value is None:
+            return value
+        if private is Private.WORDS:
+            return self.text(value)
+        if private is Private.KEYS:
+            return "".join(map(self.key, value))
+        return "" if isinstance(value, str) else None
+
     def event(self, value: T) -> T:
         """An event, with the items inside it."""
-        veiled: T = self._within("", value) if self.private else value
-        return veiled
+        hidden: T = self._within(value) if self.private else value
+        return hidden
 
-    def _within(self, name: str, value: Any) -> Any:
-        if name in _HIDDEN_FIELDS:
-            return _HIDDEN_FIELDS[name]
-        if attrs.has(type(value)):
-            fields = attrs.asdict(value, recurse=False)
-            return attrs.evolve(value, **{k: self._within(k, v) for k, v in fields.items()})
+    def _within(self, value: Any) -> Any:
         if isinstance(value, tuple):
-            return tuple(self._within(name, each) for each in value)
-        if name == "digit":
-            return self.key(value)
-        return self.text(value) if name in _SPOKEN_FIELDS else value
+            return tuple(map(self._within, value))
+        if not attrs.has(type(value)):
+            return value
+        changes = {each.alias: self._field(value, each) for each in attrs.fields(type(value))}
+        return attrs.evolve(value, **changes)
+
+    def _field(self, owner: Any, of: "attrs.Attribute[Any]") -> Any:
+        value = getattr(owner, of.name)
+        if not isinstance(owner, chat.ChatItem) or of.name in _KEPT_OF_ITEMS:
+            return self._within(self.hide(value, privacy_of(of.type)))
+        if of.name in ("text", "instructions"):
+            return self.text(value)
+        default: Any = of.default
+        if default is attrs.NOTHING:
+            return self.hide(value, Private.SECRET)
+        return default.factory() if hasattr(default, "factory") else default
+
+
+def privacy_of(annotation: object) -> Private | None:
+    marks = getattr(annotation, "__metadata__", ())
+    return next((mark for mark in marks if isinstance(mark, Private)), None)
 
 
 def _like(text: str, placeholders: list[str]) -> str:
