@@ -1,6 +1,7 @@
 import os
 import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -41,3 +42,14 @@ def launch_chromium(system_program):
             return browser
 
         yield launch
+
+
+@pytest.fixture
+def client_bundle():
+    """The path of a script that defines the global `LiveKit` or `Pipecat`, or skip the test."""
+
+    def find(name):
+        path = Path(__file__).with_name("clients") / "dist" / f"{name}.js"
+        return path if path.exists() else pytest.skip("the clients are not built: make clients")
+
+    return find
