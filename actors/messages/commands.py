@@ -2,6 +2,7 @@
 
 from typing import Literal, TypeAlias
 
+import trio
 from attrs import field, frozen
 
 from ..ports import RealtimeModel
@@ -197,6 +198,13 @@ class AgentChanged:
 class TaskOver:
     behaviour: Behaviour = field(repr=False)
     reason: str
+
+
+@frozen
+class Barrier:
+    """The application sets `passed` once it has taken in every notice before this one."""
+
+    passed: trio.Event = field(factory=trio.Event)
 
 
 Notice: TypeAlias = Event | HistoryChanged | SpeechDone | AgentChanged | TaskOver

@@ -1,10 +1,11 @@
 """Retries and fallbacks: which provider to try next, and when a stage has failed for good."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from attrs import define, field
+from attrs import define, field, frozen
 
 from ..errors import ProviderError
 
@@ -54,28 +55,47 @@ def longer_cool_down(previous: float | None) -> float:
     return FIRST_COOL_DOWN if previous is None else min(previous * 2, MAX_COOL_DOWN)
 
 
+@frozen
+class CoolDown:
+    """How long a provider that failed is passed over. Each fault in a row doubles the time."""
+
+    until: float = -math.inf
+    length: float | None = None
+
+    def is_over(self, now: float) -> bool:
+        return self.until <= now
+
+    def after_fault(self, now: float) -> "CoolDown":
+        # Requests that were under way together fail together, and that is one fault.
+        if not self.is_over(now):
+            return self
+        length = longer_cool_down(self.length)
+        return CoolDown(now + length, length)
+
+
 @define
 class Health:
     """What a call remembers of its providers' faults."""
 
     _streaks: Counter[str] = field(factory=Counter)
-    _benched: dict[int, tuple[float, float]] = field(factory=dict)
+    _cool_downs: dict[int, CoolDown] = field(factory=dict)
+
+    def _cool_down(self, provider: object) -> CoolDown:
+        return self._cool_downs.get(id(provider), CoolDown())
 
     def in_order(self, chain: tuple[P, ...], now: float) -> tuple[P, ...]:
         """The chain, with members that failed lately moved to its end."""
-        return tuple(sorted(chain, key=lambda p: self._benched.get(id(p), (0.0, 0.0))[0] > now))
+        return tuple(sorted(chain, key=lambda each: not self._cool_down(each).is_over(now)))
 
-    def bench(self, provider: object, now: float) -> None:
-        until, length = self._benched.get(id(provider), (0.0, None))
-        if until <= now:
-            length = longer_cool_down(length)
-            self._benched[id(provider)] = (now + length, length)
+    def failed(self, provider: object, now: float) -> None:
+        self._cool_downs[id(provider)] = self._cool_down(provider).after_fault(now)
 
     def worked(self, stage: str, provider: object) -> None:
         self._streaks[stage] = 0
-        self._benched.pop(id(provider), None)
+        self._cool_downs.pop(id(provider), None)
 
-    def failed_for_good(self, stage: str) -> bool:
-        """Count a final fault. True if it is one too many."""
+    def failed_for_good(self, stage: str) -> None:
         self._streaks[stage] += 1
+
+    def is_hopeless(self, stage: str) -> bool:
         return self._streaks[stage] >= FAULTS_THAT_CLOSE

@@ -15,6 +15,16 @@ def transport_defaults(transport: Transport) -> Overrides:
     return {"aec_warmup_duration": 3.0} if transport.hears_itself else {}
 
 
+def voice_takes_turns(options: Options) -> bool:
+    """In manual mode only the application ends a turn, so nothing may wait for the user's voice."""
+    return options.turn_detection != "manual"
+
+
+def transcript_wait(options: Options) -> float:
+    """How long a decision waits for words that the STT still owes. Its stream is idle meanwhile."""
+    return options.timeouts.stream_idle
+
+
 def has_true_times(stages: Stages) -> bool:
     return bool(stages.stt) and all(stt.timed for stt in stages.stt)
 

@@ -20,8 +20,15 @@ class Timers:
     def restart(self) -> None:
         self.next = math.inf
 
+    def has_passed(self, at: float) -> bool:
+        return at <= self.now + ROUNDING
+
+    def wake_at(self, at: float) -> None:
+        """Ask for a tick at that time, if it is still to come."""
+        if not self.has_passed(at):
+            self.next = min(self.next, at)
+
     def due(self, at: float) -> bool:
-        if at <= self.now + ROUNDING:
-            return True
-        self.next = min(self.next, at)
-        return False
+        """For the steps of a tick: act now, or be woken then. A query uses `has_passed`."""
+        self.wake_at(at)
+        return self.has_passed(at)

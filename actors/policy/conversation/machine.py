@@ -168,7 +168,7 @@ class Conversation:
 
     def _on_fault(self, fault: s.StageFailed) -> None:
         self._out.append(e.ErrorOccurred(fault.stage, fault.message, recoverable=not fault.final))
-        self._speaker.health.bench(fault.provider, self.timers.now)
+        self._speaker.health.failed(fault.provider, self.timers.now)
         if not fault.final:
             return
         if fault.speech_id is None:
@@ -179,7 +179,8 @@ class Conversation:
     def _after_final_fault(self, stage: str) -> None:
         if self._ending.closing is None:
             self._speaker.apologise()
-            if self._speaker.health.failed_for_good(stage):
+            self._speaker.health.failed_for_good(stage)
+            if self._speaker.health.is_hopeless(stage):
                 self._ending.close("error", drain=True)
 
     def _on_work(self, message: c.WorkReport) -> None:
