@@ -1,13 +1,30 @@
 PYTHON ?= python3
+JOBS ?= auto
 BIN := .venv/bin
 
-.PHONY: demo test lint soak bench
+.PHONY: demo test test-fast clients lint soak bench
 
 demo: .venv/.local
 	$(BIN)/trio-agent demo
 
+# Three rounds, so that tests on the real clock never share the CPU with a model or a long
+# simulation. A model uses every core. All rounds run; one that selects no test (5) has not failed.
 test: .venv/.dev
-	$(BIN)/pytest $(PYTEST_ARGS)
+	@failed=0; \
+	round() { $(BIN)/pytest "$$@" $(PYTEST_ARGS) || [ $$? = 5 ] || failed=1; }; \
+	round -n $(JOBS) --dist worksteal -m 'not (models or realtime or browser)'; \
+	round -n $(JOBS) --dist loadgroup -m '(realtime or browser) and not models'; \
+	round -m models; \
+	exit $$failed
+
+test-fast: .venv/.dev
+	$(BIN)/pytest -q -n $(JOBS) --dist worksteal \
+		-m 'not (models or realtime or browser or programs or servers or slow)' $(PYTEST_ARGS)
+
+clients: tests/clients/dist/livekit.js
+
+tests/clients/dist/livekit.js: $(wildcard tests/clients/*.js tests/clients/*.json)
+	cd tests/clients && npm ci --silent --ignore-scripts && npm run --silent build
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

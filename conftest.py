@@ -1,4 +1,6 @@
-"""Options and markers for the whole test run."""
+"""Options and markers for the whole test run. The Makefile selects tests by these markers."""
+
+from fnmatch import fnmatch
 
 import pytest
 
@@ -6,8 +8,25 @@ MARKERS = {
     "browser": "drives Chromium",
     "programs": "needs a system program, such as HAProxy or PulseAudio",
     "realtime": "depends on keeping up with the real clock, so a busy CPU can fail it",
+    "servers": "starts another server: a vendor's stand-in, an MCP server, or a process of ours",
+    "slow": "a long search or a build, which `make test-fast` leaves out",
 }
 MARKER_OF_FIXTURE = {"launch_chromium": "browser", "system_program": "programs"}
+TESTS_OF_MARKER = {
+    "realtime": [
+        "examples/receptionist/test_receptionist_by_phone.py::*",
+        "examples/web_service/*",
+        "tests/bench/*::test_our_side_hears_and_answers*",
+        "tests/openai_api/test_openai_calls.py::*",
+        "tests/server/test_server_processes.py::*",
+        "*_in_real_time*",
+    ],
+    "servers": ["tests/hosted/*", "tests/openai_api/*", "tests/tools/test_mcp_*"],
+    "slow": [
+        "tests/random_calls/test_random_calls.py::*",
+        "tests/test_packaging.py::*",
+    ],
+}
 
 
 def pytest_addoption(parser):
@@ -24,6 +43,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         for fixture in MARKER_OF_FIXTURE.keys() & getattr(item, "fixturenames", ()):
             item.add_marker(MARKER_OF_FIXTURE[fixture])
+        for marker, patterns in TESTS_OF_MARKER.items():
+            if any(fnmatch(item.nodeid, pattern) for pattern in patterns):
+                item.add_marker(marker)
+        if item.get_closest_marker("browser") and item.config.pluginmanager.hasplugin("xdist"):
+            # One browser at a time: two would starve each other's audio.
+            item.add_marker(pytest.mark.xdist_group("browser"))
 
 
 def pytest_sessionfinish(session):
