@@ -21,7 +21,7 @@ def accepting(talk, **limits):
     async def handle(stream):
         head = await stream.receive_some()
         with suppress(ws.SocketError):
-            async with ws.upgrade(stream, head, limits=ws.Limits(**limits)) as request:
+            async with ws.upgrade(stream, head, limits=ws.SocketLimits(**limits)) as request:
                 await talk(await request.accept(), request)
 
     return listening(handle)
@@ -76,7 +76,7 @@ async def test_a_broken_handshake_does_not_wait_for_the_deadline(answer):
 async def test_a_silent_server_misses_the_deadline():
     async with listening(idle) as url:
         with pytest.raises(ws.SocketError, match="timed out"):
-            async with ws.connect(url, limits=ws.Limits(open_timeout=0.05)):
+            async with ws.connect(url, limits=ws.SocketLimits(open_timeout=0.05)):
                 pass
 
 
@@ -102,7 +102,7 @@ async def test_a_shielded_close_flushes_during_cancellation():
 
     async with accepting(talk) as url:
         with trio.CancelScope() as scope:
-            async with ws.connect(url, limits=ws.Limits(close_timeout=30)) as socket:
+            async with ws.connect(url, limits=ws.SocketLimits(close_timeout=30)) as socket:
                 scope.cancel()
                 socket.send("bye")
                 with trio.CancelScope(shield=True):
@@ -112,7 +112,7 @@ async def test_a_shielded_close_flushes_during_cancellation():
 
 
 async def test_a_peer_that_never_reads_overflows_the_buffer_and_cannot_hold_the_close():
-    limits = ws.Limits(send_buffer=1 << 20, close_timeout=0.05)
+    limits = ws.SocketLimits(send_buffer=1 << 20, close_timeout=0.05)
     async with accepting(idle, receive_queue=1) as url:
         async with ws.connect(url, limits=limits) as socket:
             with pytest.raises(ws.SocketFull):

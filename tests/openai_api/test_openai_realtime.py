@@ -34,7 +34,9 @@ from trio_agent.actors.messages.chat import (
     ReplyId,
     Usage,
 )
-from trio_agent.providers.openai import OpenAIRealtime, _realtime_link, _realtime_turns
+from trio_agent.providers.hosted.realtime import turns as server_turns
+from trio_agent.providers.openai import OpenAIRealtime
+from trio_agent.providers.openai._realtime import session as realtime_session
 
 
 @asynccontextmanager
@@ -111,7 +113,7 @@ async def test_late_failed_and_forgotten_transcripts_keep_their_ids():
         server.session.release(2)
         server.session.release(0, failed=True)
         await until(lambda: len(heard) == 8)
-        model._line.turns.awaiting_words[0].give_up_at -= _realtime_turns._WAIT_FOR_WORDS
+        model._sessions.latest.turns.awaiting_words[0].give_up_at -= server_turns._WAIT_FOR_WORDS
         sender.send_nowait(AudioFrame(quiet(0.1), 16000, 6.0))
         await until(lambda: len(heard) == 9)
     one, two, three = (each.item_id for each in heard[:6:2])
@@ -220,7 +222,7 @@ async def test_a_reply_that_could_not_be_truncated_is_replaced_by_its_heard_word
 
 
 async def test_a_response_that_ignores_its_cancel_costs_the_connection(monkeypatch):
-    monkeypatch.setattr(_realtime_link, "_WAIT_FOR_CANCEL", 0.05)
+    monkeypatch.setattr(realtime_session, "_WAIT_FOR_CANCEL", 0.05)
     async with connected(["So", trio.Event()]) as (server, model):
         server.refuse_once["response.cancel"] = "unknown"
         async with cancelled_at_the_end(model) as chunks:

@@ -49,7 +49,7 @@ class SocketFull(SocketError):
 
 
 @frozen
-class Limits:
+class SocketLimits:
     max_message_size: int = 4 << 20
     """A larger incoming message closes the socket with code 1009."""
     receive_queue: int = 32
@@ -60,10 +60,11 @@ class Limits:
     close_timeout: float = 1.0
 
 
-_DEFAULT_LIMITS = Limits()
+Limits = SocketLimits
+_DEFAULT_LIMITS = SocketLimits()
 
 
-class _Tasks:
+class _SocketTasks:
     """A socket's tasks. The library starts its reader here, as if this were a nursery."""
 
     def __init__(self, nursery: trio.Nursery) -> None:
@@ -84,7 +85,7 @@ class _Tasks:
         self.ended.set()
         self.handshake.cancel()
 
-    async def shake(self, step: Callable[[], Awaitable[T]], deadline: float) -> T:
+    async def run_handshake(self, step: Callable[[], Awaitable[T]], deadline: float) -> T:
         # The library would wait for ever on a peer that hangs up during the handshake.
         self.handshake.deadline = deadline
         with self.handshake:
@@ -99,7 +100,10 @@ class WebSocket:
     """An open socket. `async for` gives its messages, and stops however it closes."""
 
     def __init__(
-        self, connection: trio_websocket.WebSocketConnection, tasks: _Tasks, limits: Limits
+        self,
+        connection: trio_websocket.WebSocketConnection,
+        tasks: _SocketTasks,
+        limits: SocketLimits,
     ) -> None:
         self._connection = connection
         self._tasks = tasks
@@ -107,7 +111,7 @@ class WebSocket:
         self._queue: deque[str | bytes] = deque()
         self._buffered = 0
         self._wake = trio.Event()
-        self._goodbye: tuple[int, str] | None = None
+        self._close_frame: tuple[int, str] | None = None
         self._written = trio.Event()
         self._pong: trio.Event | None = None
         tasks.nursery.start_soon(self._write)
@@ -115,8 +119,8 @@ class WebSocket:
     @property
     def closed(self) -> SocketClosed | None:
         """Why nothing more can be sent. Messages that came earlier can still be received."""
-        if self._goodbye is not None:
-            return SocketClosed(*self._goodbye)
+        if self._close_frame is not None:
+            return SocketClosed(*self._close_frame)
         if (reason := self._connection.closed) is not None:
             return SocketClosed(int(reason.code), reason.reason or "")
         return SocketClosed(ABNORMAL) if self._tasks.ended.is_set() else None
@@ -162,9 +166,9 @@ class WebSocket:
         await self._pong.wait()
 
     async def aclose(self, code: int = 1000, reason: str = "") -> None:
-        """Send what is queued, then close. It gives up after `Limits.close_timeout`."""
+        """Send what is queued, then close. It gives up after `SocketLimits.close_timeout`."""
         if self.closed is None:
-            self._goodbye = (code, reason)
+            self._close_frame = (code, reason)
         self._wake.set()
         with trio.move_on_after(self._limits.close_timeout):
             await self._written.wait()
@@ -184,8 +188,8 @@ class WebSocket:
                 else:
                     self._wake = trio.Event()
                     await self._wake.wait()
-            if self._goodbye is not None:
-                await self._connection.aclose(*self._goodbye)
+            if self._close_frame is not None:
+                await self._connection.aclose(*self._close_frame)
         self._written.set()
 
 
@@ -193,7 +197,7 @@ class Upgrade:
     """A client's request for a WebSocket. Header names are in lower case."""
 
     def __init__(
-        self, request: trio_websocket.WebSocketRequest, tasks: _Tasks, limits: Limits
+        self, request: trio_websocket.WebSocketRequest, tasks: _SocketTasks, limits: SocketLimits
     ) -> None:
         self.target = request.path
         self.headers = _decode(request.headers)
@@ -218,7 +222,7 @@ class Upgrade:
 
 @asynccontextmanager
 async def connect(
-    url: str, headers: Mapping[str, str] | None = None, *, limits: Limits = _DEFAULT_LIMITS
+    url: str, headers: Mapping[str, str] | None = None, *, limits: SocketLimits = _DEFAULT_LIMITS
 ) -> AsyncIterator[WebSocket]:
     """Open a `ws:` or `wss:` URL, or raise `SocketError`.
 
@@ -228,7 +232,7 @@ async def connect(
     parts = urlsplit(url)
     deadline = trio.current_time() + limits.open_timeout
     stream = await _dial(url, deadline)
-    async with _own(stream) as tasks:
+    async with _shielded_tasks(stream) as tasks:
         handshake = functools.partial(
             trio_websocket.wrap_client_stream,
             cast(trio.Nursery, tasks),
@@ -238,53 +242,53 @@ async def connect(
             extra_headers=_encode(headers),
             **_library_limits(limits),
         )
-        socket = WebSocket(await tasks.shake(handshake, deadline), tasks, limits)
+        socket = WebSocket(await tasks.run_handshake(handshake, deadline), tasks, limits)
         yield socket
         await socket.aclose()
 
 
 @asynccontextmanager
 async def upgrade(
-    stream: trio.abc.Stream, received: bytes = b"", *, limits: Limits = _DEFAULT_LIMITS
+    stream: trio.abc.Stream, received: bytes = b"", *, limits: SocketLimits = _DEFAULT_LIMITS
 ) -> AsyncIterator[Upgrade]:
     """Read a client's handshake, or raise `SocketError`. The block ends as that of `connect` does.
 
     `received` is all that was already read from the stream, such as the request's head.
     """
-    async with _own(stream) as tasks:
+    async with _shielded_tasks(stream) as tasks:
         handshake = functools.partial(
             trio_websocket.wrap_server_stream,
             cast(trio.Nursery, tasks),
-            _Replayed(stream, received),
+            _PrefixedStream(stream, received),
             **_library_limits(limits),
         )
         deadline = trio.current_time() + limits.open_timeout
-        request = Upgrade(await tasks.shake(handshake, deadline), tasks, limits)
+        request = Upgrade(await tasks.run_handshake(handshake, deadline), tasks, limits)
         yield request
         if request.socket is not None:
             await request.socket.aclose()
 
 
 @asynccontextmanager
-async def _own(stream: trio.abc.Stream) -> AsyncIterator[_Tasks]:
-    """Shelter a socket's tasks from cancellation until the block ends, then close the stream."""
-    shelter = trio.CancelScope(shield=True)
+async def _shielded_tasks(stream: trio.abc.Stream) -> AsyncIterator[_SocketTasks]:
+    """Shield a socket's tasks from cancellation until the block ends, then close the stream."""
+    shield = trio.CancelScope(shield=True)
 
-    async def run(task_status: trio.TaskStatus[_Tasks]) -> None:
-        with shelter:
-            async with trio.open_nursery() as sheltered:
-                task_status.started(_Tasks(sheltered))
+    async def run(task_status: trio.TaskStatus[_SocketTasks]) -> None:
+        with shield:
+            async with trio.open_nursery() as shielded:
+                task_status.started(_SocketTasks(shielded))
                 await trio.sleep_forever()
 
     try:
         async with open_service_nursery() as nursery:
             try:
-                # A cancelled `start` would wait for ever on the sheltered task.
+                # A cancelled `start` would wait for ever on the shielded task.
                 with trio.CancelScope(shield=True):
                     tasks = await nursery.start(run)
-                yield cast(_Tasks, tasks)
+                yield cast(_SocketTasks, tasks)
             finally:
-                shelter.cancel()
+                shield.cancel()
     finally:
         await trio.aclose_forcefully(stream)
 
@@ -322,7 +326,7 @@ def _tls_context() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-class _Replayed(trio.abc.Stream):
+class _PrefixedStream(trio.abc.Stream):
     """A stream that first gives back what was already read from it."""
 
     def __init__(self, stream: trio.abc.Stream, received: bytes) -> None:
@@ -346,7 +350,7 @@ class _Replayed(trio.abc.Stream):
         await self._stream.aclose()
 
 
-def _library_limits(limits: Limits) -> dict[str, Any]:
+def _library_limits(limits: SocketLimits) -> dict[str, Any]:
     return {
         "message_queue_size": limits.receive_queue,
         "max_message_size": limits.max_message_size,

@@ -10,9 +10,9 @@ from ..actors.messages.audio import LISTENING_RATE
 from ..actors.messages.transcripts import Transcript, Word
 from ..actors.text.words import join_text
 from .hosted.account import Service
-from .hosted.connection import Dialect, Fault, Message
+from .hosted.connection import Fault, Message, SocketProtocol
 from .hosted.provider import Rule, primary
-from .hosted.stt import Commands, Reader, StreamingSTT, mean_confidence, spanning
+from .hosted.stt import StreamingSTT, STTCommands, TranscriptReader, mean_confidence, spanning
 
 __all__ = ["AssemblyAISTT"]
 
@@ -50,8 +50,8 @@ class AssemblyAISTT(StreamingSTT):
         "max_turn_silence": (0, 60000),
         "inactivity_timeout": (5, 3600),
     }
-    _dialect = Dialect({"AssemblyAI-Version": "2025-05-12"}, _fault, _status)
-    _commands = Commands({"type": "Terminate"}, {"type": "ForceEndpoint"}, shortest_chunk=0.05)
+    _protocol = SocketProtocol({"AssemblyAI-Version": "2025-05-12"}, _fault, _status)
+    _commands = STTCommands({"type": "Terminate"}, {"type": "ForceEndpoint"}, shortest_chunk=0.05)
 
     def _configure(self) -> None:
         self.timed = self.model in _TIMED
@@ -60,7 +60,7 @@ class AssemblyAISTT(StreamingSTT):
         self._settings = {"format_turns": True} | self._extra | self._settings
         if "inactivity_timeout" in self._settings:
             keep_alive = {"type": "KeepAlive"}
-            self._dialect = evolve(self._dialect, keep_alive=keep_alive, keep_alive_interval=3.0)
+            self._protocol = evolve(self._protocol, keep_alive=keep_alive, keep_alive_interval=3.0)
 
     def _url(self, language: str | None) -> str:
         fixed = {"speech_model": self.model, "encoding": "pcm_s16le", "sample_rate": LISTENING_RATE}
@@ -72,11 +72,11 @@ class AssemblyAISTT(StreamingSTT):
         lists = {name: json.dumps(v) for name, v in query.items() if isinstance(v, list | tuple)}
         return self._account.socket_url("/v3/ws", query | lists)
 
-    def _reader(self) -> Reader:
-        return _TurnReader(self._settings["format_turns"])
+    def _reader(self) -> TranscriptReader:
+        return _AssemblyAIReader(self._settings["format_turns"])
 
 
-class _TurnReader(Reader):
+class _AssemblyAIReader(TranscriptReader):
     def __init__(self, formatted: bool) -> None:
         self._formatted = formatted
         self._closed_turn = -1

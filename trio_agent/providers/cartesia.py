@@ -10,10 +10,10 @@ from ..actors.messages.audio import LISTENING_RATE, AudioFrame
 from ..actors.messages.transcripts import Transcript, Word
 from ..actors.text.words import ends_sentence
 from .hosted.account import Service
-from .hosted.connection import Dialect, Fault, Message, Outgoing
+from .hosted.connection import Fault, Message, Outgoing, SocketProtocol
 from .hosted.provider import Rule, check_settings, primary
-from .hosted.stt import Commands, Reader, StreamingSTT, spanning
-from .hosted.tts import VOICE_RULES, Context, ContextTTS
+from .hosted.stt import StreamingSTT, STTCommands, TranscriptReader, spanning
+from .hosted.tts import VOICE_RULES, ContextTTS, TTSContext
 
 __all__ = ["CartesiaSTT", "CartesiaTTS"]
 
@@ -53,9 +53,9 @@ class CartesiaSTT(StreamingSTT):
     _service = _SERVICE
     _default_model = "ink-2"
     _rules: ClassVar[Mapping[str, Rule]] = {**_WHISPER_RULES, **_TURN_RULES}
-    _dialect = Dialect(_HEADERS, _fault)
+    _protocol = SocketProtocol(_HEADERS, _fault)
     # There is no keep-alive: only audio resets the idle timer.
-    _commands = Commands(close="close", flush="finalize", silence=(60.0, 0.1))
+    _commands = STTCommands(close="close", flush="finalize", silence=(60.0, 0.1))
 
     def _configure(self) -> None:
         self.timed = self.model in ("ink-whisper", "ink-whisper-2025-06-04")
@@ -67,7 +67,7 @@ class CartesiaSTT(StreamingSTT):
             raise ConfigError(f"Cartesia needs {' > '.join(_THRESHOLDS)}")
         if self.detects_turns:
             self.recommended_options = {"turn_detection": "stt"}
-            self._commands = Commands(close={"type": "close"}, flush=None, silence=(1.0, 1.0))
+            self._commands = STTCommands(close={"type": "close"}, flush=None, silence=(1.0, 1.0))
 
     def _url(self, language: str | None) -> str:
         fixed = {"model": self.model, "encoding": "pcm_s16le", "sample_rate": LISTENING_RATE}
@@ -76,11 +76,11 @@ class CartesiaSTT(StreamingSTT):
             return self._account.socket_url("/stt/turns/websocket", query)
         return self._account.socket_url("/stt/websocket", query | {"language": primary(language)})
 
-    def _reader(self) -> Reader:
-        return _TurnReader() if self.detects_turns else _DeltaReader()
+    def _reader(self) -> TranscriptReader:
+        return _InkReader() if self.detects_turns else _InkWhisperReader()
 
 
-class _TurnReader(Reader):
+class _InkReader(TranscriptReader):
     def __init__(self) -> None:
         self._text, self._eager = "", False
 
@@ -96,7 +96,7 @@ class _TurnReader(Reader):
             yield Transcript(self._text, False, eager=self._eager)
 
 
-class _DeltaReader(Reader):
+class _InkWhisperReader(TranscriptReader):
     """A final can stop inside a word, so it is held until a sentence or a flush ends."""
 
     def __init__(self) -> None:
@@ -151,7 +151,7 @@ class CartesiaTTS(ContextTTS):
         "emotion": str,
         "pronunciation_dict_id": str,
     }
-    _dialect = Dialect(
+    _protocol = SocketProtocol(
         _HEADERS,
         _fault,
         context=lambda message: message.get("context_id"),
@@ -161,7 +161,7 @@ class CartesiaTTS(ContextTTS):
     def _url(self, language: str | None) -> str:
         return self._account.socket_url("/tts/websocket")
 
-    def _context(self, language: str | None) -> Context:
+    def _context(self, language: str | None) -> TTSContext:
         settings, rate = dict(self._settings), self._sample_rate
         manner = {
             key: settings.pop(key) for key in ("speed", "volume", "emotion") if key in settings
@@ -179,7 +179,7 @@ class CartesiaTTS(ContextTTS):
         return _SonicContext(rate, {"max_buffer_delay_ms": 0} | self._extra | settings | given)
 
 
-class _SonicContext(Context):
+class _SonicContext(TTSContext):
     def __init__(self, sample_rate: int, request: Message) -> None:
         super().__init__(sample_rate)
         self._request = request | {"context_id": self.id}

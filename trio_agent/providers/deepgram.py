@@ -7,9 +7,9 @@ from ..actors.errors import ConfigError
 from ..actors.messages.audio import LISTENING_RATE
 from ..actors.messages.transcripts import Transcript, Word
 from .hosted.account import Service
-from .hosted.connection import Dialect, Fault, Message
+from .hosted.connection import Fault, Message, SocketProtocol
 from .hosted.provider import Rule, primary
-from .hosted.stt import Commands, Reader, StreamingSTT, mean_confidence, spanning
+from .hosted.stt import StreamingSTT, STTCommands, TranscriptReader, mean_confidence, spanning
 
 __all__ = ["DeepgramFluxSTT", "DeepgramSTT"]
 
@@ -48,8 +48,10 @@ class DeepgramSTT(StreamingSTT):
         "profanity_filter": bool,
         "mip_opt_out": bool,
     }
-    _dialect = Dialect(fault=_fault, keep_alive={"type": "KeepAlive"}, keep_alive_interval=3.0)
-    _commands = Commands(close={"type": "CloseStream"}, flush={"type": "Finalize"})
+    _protocol = SocketProtocol(
+        fault=_fault, keep_alive={"type": "KeepAlive"}, keep_alive_interval=3.0
+    )
+    _commands = STTCommands(close={"type": "CloseStream"}, flush={"type": "Finalize"})
 
     def _configure(self) -> None:
         if self.model.startswith("flux"):
@@ -66,11 +68,11 @@ class DeepgramSTT(StreamingSTT):
         query = defaults | self._extra | self._settings | fixed | _FORMAT
         return self._account.socket_url("/v1/listen", query)
 
-    def _reader(self) -> Reader:
+    def _reader(self) -> TranscriptReader:
         return _NovaReader(self.detects_turns)
 
 
-class _NovaReader(Reader):
+class _NovaReader(TranscriptReader):
     def __init__(self, detects_turns: bool) -> None:
         self._detects_turns = detects_turns
         self._open_since: float | None = None
@@ -123,9 +125,9 @@ class DeepgramFluxSTT(StreamingSTT):
         "eot_timeout_ms": (500, 60000),
         "mip_opt_out": bool,
     }
-    _dialect = Dialect(fault=_fault)
+    _protocol = SocketProtocol(fault=_fault)
     # Flux drops a connection that sends KeepAlive, and its turns hang when the audio stops.
-    _commands = Commands({"type": "CloseStream"}, {"type": "ForceEndTurn"}, silence=(1.0, 1.0))
+    _commands = STTCommands({"type": "CloseStream"}, {"type": "ForceEndTurn"}, silence=(1.0, 1.0))
 
     def _configure(self) -> None:
         self.timed = self.model in ("flux-general-en", "flux-general-multi")
@@ -143,11 +145,11 @@ class DeepgramFluxSTT(StreamingSTT):
             query["language_hint"] = primary(language)
         return self._account.socket_url("/v2/listen", query)
 
-    def _reader(self) -> Reader:
+    def _reader(self) -> TranscriptReader:
         return _FluxReader()
 
 
-class _FluxReader(Reader):
+class _FluxReader(TranscriptReader):
     def __init__(self) -> None:
         self._eager = False
 

@@ -10,9 +10,9 @@ from ..actors.messages.audio import AudioFrame
 from ..actors.messages.transcripts import Word
 from ..actors.text.words import split_words
 from .hosted.account import Service
-from .hosted.connection import Dialect, Fault, Message, Outgoing
+from .hosted.connection import Fault, Message, Outgoing, SocketProtocol
 from .hosted.provider import Rule, primary
-from .hosted.tts import VOICE_RULES, Context, ContextTTS
+from .hosted.tts import VOICE_RULES, ContextTTS, TTSContext
 
 __all__ = ["ElevenLabsTTS"]
 
@@ -59,7 +59,7 @@ class ElevenLabsTTS(ContextTTS):
         "apply_text_normalization": frozenset({"auto", "on", "off"}),
         "enable_logging": bool,
     }
-    _dialect = Dialect(
+    _protocol = SocketProtocol(
         fault=_fault,
         close_status=_status,
         context=lambda message: message.get("contextId") or message.get("context_id"),
@@ -89,11 +89,11 @@ class ElevenLabsTTS(ContextTTS):
         voice = quote(self._voice_for(language), safe="")
         return self._account.socket_url(f"/v1/text-to-speech/{voice}/multi-stream-input", query)
 
-    def _context(self, language: str | None) -> Context:
-        return _Context(self._sample_rate, self._manner)
+    def _context(self, language: str | None) -> TTSContext:
+        return _ElevenLabsContext(self._sample_rate, self._manner)
 
 
-class _Context(Context):
+class _ElevenLabsContext(TTSContext):
     def __init__(self, sample_rate: int, manner: Message) -> None:
         super().__init__(sample_rate)
         self._opening: Message | None = {"text": " "} | (

@@ -24,7 +24,7 @@ from ..actors.messages.transcripts import OverlapAnswer, OverlapQuestion
 from ..actors.ports import OverlapDetector
 from .hosted.account import Account, Service
 from .hosted.audio import to_pcm
-from .hosted.connection import LIVENESS, Connection, Dialect, Fault, Message, reading
+from .hosted.connection import LIVENESS, Connection, Fault, Message, SocketProtocol, reading
 from .hosted.provider import check_settings
 from .hosted.warm import WarmConnection, keep_warm
 
@@ -63,13 +63,13 @@ class RemoteOverlapDetector(OverlapDetector):
         if not isinstance(api_secret, str | None):
             raise ConfigError(f"{_SERVICE.name}: api_secret must be text")
         self.deadline = deadline
-        self._account = _Signer(
+        self._account = _TokenAccount(
             _SERVICE, base_url=base_url, api_key=api_key, api_key_env=api_key_env
         )
         self._account.given_secret = api_secret
         self._over_http = str(base_url).lower().startswith("http")
         self._liveness = liveness
-        self._asker: _HTTPAsker | _SocketAsker | None = None
+        self._client: _HTTPOverlapClient | _SocketOverlapClient | None = None
 
     @property
     def label(self) -> str:
@@ -84,29 +84,31 @@ class RemoteOverlapDetector(OverlapDetector):
         if self._over_http:
             tls = await shared_tls(call.runtime)
             async with httpx.AsyncClient(verify=tls, timeout=self._liveness) as client:
-                mine._asker = _HTTPAsker(account, client)
+                mine._client = _HTTPOverlapClient(account, client)
                 yield mine
         else:
             url = account.socket_url("/bargein")
-            async with keep_warm(account, url, Dialect(fault=_fault), self._liveness) as warm:
-                mine._asker = _SocketAsker(account, warm)
+            async with keep_warm(
+                account, url, SocketProtocol(fault=_fault), self._liveness
+            ) as warm:
+                mine._client = _SocketOverlapClient(account, warm)
                 yield mine
 
     async def judge(self, question: OverlapQuestion) -> OverlapAnswer:
-        if self._asker is None:
+        if self._client is None:
             raise TrioAgentError("use the detector that RemoteOverlapDetector.open() yields")
-        async with self._asker.turn:
+        async with self._client.lock:
             # A verdict cannot wait out a Retry-After, so meanwhile there is none.
-            if trio.current_time() < self._asker.barred_until:
+            if trio.current_time() < self._client.retry_at:
                 return OverlapAnswer(None)
             try:
-                return await self._asker.ask(question)
+                return await self._client.ask(question)
             except ProviderError as error:
-                self._asker.barred_until = trio.current_time() + (error.retry_after or 0.0)
+                self._client.retry_at = trio.current_time() + (error.retry_after or 0.0)
                 raise
 
 
-class _Signer(Account):
+class _TokenAccount(Account):
     given_secret: str | None = None
 
     @property
@@ -136,10 +138,10 @@ class _Signer(Account):
         return super().error(detail, retryable=retryable, retry_after=retry_after)
 
 
-class _Asker:
+class _OverlapClient:
     def __init__(self, account: Account) -> None:
-        self.turn = trio.Lock()
-        self.barred_until = -math.inf
+        self.lock = trio.Lock()
+        self.retry_at = -math.inf
         self._account = account
         self._stamp = 0
 
@@ -149,7 +151,7 @@ class _Asker:
         return self._stamp
 
 
-class _HTTPAsker(_Asker):
+class _HTTPOverlapClient(_OverlapClient):
     def __init__(self, account: Account, client: httpx.AsyncClient) -> None:
         super().__init__(account)
         self._client = client
@@ -169,7 +171,7 @@ class _HTTPAsker(_Asker):
             return _answer(question, message, bool(message["is_bargein"]))
 
 
-class _SocketAsker(_Asker):
+class _SocketOverlapClient(_OverlapClient):
     def __init__(self, account: Account, warm: WarmConnection) -> None:
         super().__init__(account)
         self._warm = warm

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...actors.messages.audio import AudioFrame
 
-_MOST_STRETCHES = 2048
+_MOST_SPANS = 2048
 _SEAMLESS = 0.001
 
 
@@ -44,18 +44,18 @@ class StreamClock:
         self.sent = 0.0
         """Seconds of audio so far, added silence included."""
         self._offsets: list[float] = []
-        self._stretches: list[tuple[float, float]] = []
+        self._spans: list[tuple[float, float]] = []
         """The session's start and end of the unbroken audio that begins at each offset."""
         self._padded = False
 
     def add(self, frame: AudioFrame) -> None:
-        last = self._stretches[-1] if self._stretches and not self._padded else None
+        last = self._spans[-1] if self._spans and not self._padded else None
         if last is not None and abs(frame.start - last[1]) < _SEAMLESS:
-            self._stretches[-1] = (last[0], frame.end)
+            self._spans[-1] = (last[0], frame.end)
         else:
             self._offsets.append(self.sent)
-            self._stretches.append((frame.start, frame.end))
-            del self._offsets[:-_MOST_STRETCHES], self._stretches[:-_MOST_STRETCHES]
+            self._spans.append((frame.start, frame.end))
+            del self._offsets[:-_MOST_SPANS], self._spans[:-_MOST_SPANS]
         self.sent += frame.duration
         self._padded = False
 
@@ -73,8 +73,8 @@ class StreamClock:
         return self._convert(stream_time, bisect_left(self._offsets, stream_time - _SEAMLESS))
 
     def _convert(self, stream_time: float, following: int) -> float:
-        if not self._stretches:
+        if not self._spans:
             return 0.0
         index = max(0, following - 1)
-        start, end = self._stretches[index]
+        start, end = self._spans[index]
         return min(end, start + max(0.0, stream_time - self._offsets[index]))

@@ -22,11 +22,13 @@ Fault: TypeAlias = tuple[int, str]
 
 LIVENESS = 6.0
 _INBOX_BYTES = 32 << 20
-_LIMITS = _websocket.Limits(max_message_size=16 << 20, send_buffer=8 << 20, close_timeout=0.25)
+_LIMITS = _websocket.SocketLimits(
+    max_message_size=16 << 20, send_buffer=8 << 20, close_timeout=0.25
+)
 
 
 @frozen
-class Dialect:
+class SocketProtocol:
     """What the shared code must know of a vendor's protocol."""
 
     headers: Mapping[str, str] = field(factory=dict)
@@ -51,7 +53,7 @@ def reading(account: Account) -> Iterator[None]:
         raise account.error(f"a message could not be read ({error!r})") from None
 
 
-class Inbox:
+class MessageQueue:
     """Messages, then the fault that ended them. A reader too far behind gets a fault."""
 
     def __init__(self, account: Account) -> None:
@@ -88,15 +90,17 @@ class Inbox:
 class Connection:
     """Its own task reads the socket, so a slow or cancelled user holds nothing up."""
 
-    def __init__(self, socket: _websocket.WebSocket, account: Account, dialect: Dialect) -> None:
+    def __init__(
+        self, socket: _websocket.WebSocket, account: Account, protocol: SocketProtocol
+    ) -> None:
         self.failure: ProviderError | None = None
         self.ended = trio.Event()
         self.unfinished: set[str] = set()
         """Contexts that the service still holds, whether or not anyone listens."""
         self.last_message = self.last_sent = trio.current_time()
-        self._socket, self._account, self._dialect = socket, account, dialect
-        self._inbox = Inbox(account)
-        self._contexts: dict[str, Inbox] = {}
+        self._socket, self._account, self._protocol = socket, account, protocol
+        self._inbox = MessageQueue(account)
+        self._contexts: dict[str, MessageQueue] = {}
         self._retired = False
 
     @property
@@ -124,9 +128,9 @@ class Connection:
         return await self._inbox.receive()
 
     @contextmanager
-    def listen(self, context: str) -> Iterator[Inbox]:
+    def listen(self, context: str) -> Iterator[MessageQueue]:
         """Receive one context's messages. Any that come after the block are dropped."""
-        inbox = self._contexts[context] = Inbox(self._account)
+        inbox = self._contexts[context] = MessageQueue(self._account)
         self.unfinished.add(context)
         if self.failure is not None:
             inbox.fail(self.failure)
@@ -159,7 +163,7 @@ class Connection:
         except ProviderError as error:
             self.fail(error)
         except _websocket.SocketClosed as closed:
-            status = self._dialect.close_status(closed.code, closed.reason)
+            status = self._protocol.close_status(closed.code, closed.reason)
             account, said = self._account, str(closed)
             self.fail(account.status_error(status, said) if status else account.error(said))
 
@@ -170,12 +174,12 @@ class Connection:
             return
         if not isinstance(message, dict):
             return
-        dialect = self._dialect
-        context = dialect.context(message) if dialect.context else None
-        inbox = self._contexts.get(context or "") if dialect.context else self._inbox
-        if dialect.is_last(message):
+        protocol = self._protocol
+        context = protocol.context(message) if protocol.context else None
+        inbox = self._contexts.get(context or "") if protocol.context else self._inbox
+        if protocol.is_last(message):
             self.unfinished.discard(context or "")
-        fault = dialect.fault(message)
+        fault = protocol.fault(message)
         if fault is not None and not context:
             self.fail(self._account.status_error(*fault))
         elif fault is not None and inbox is not None:
@@ -202,27 +206,27 @@ class Connection:
     async def _keep_alive(self, message: Outgoing) -> None:
         while self.failure is None:
             sent = self.last_sent
-            await trio.sleep_until(sent + self._dialect.keep_alive_interval)
+            await trio.sleep_until(sent + self._protocol.keep_alive_interval)
             if self.last_sent == sent:
                 self.send(message)
 
 
 @asynccontextmanager
 async def open_connection(
-    account: Account, url: str, dialect: Dialect, liveness: float = LIVENESS
+    account: Account, url: str, protocol: SocketProtocol, liveness: float = LIVENESS
 ) -> AsyncIterator[Connection]:
     """Connect, or raise `ProviderError`. A socket that is dead for `liveness` seconds fails."""
-    headers = {**dialect.headers, **account.headers()}
+    headers = {**protocol.headers, **account.headers()}
     try:
         async with (
             _websocket.connect(url, headers, limits=_LIMITS) as socket,
             open_service_nursery() as nursery,
         ):
-            connection = Connection(socket, account, dialect)
+            connection = Connection(socket, account, protocol)
             nursery.start_soon(connection._read)
             nursery.start_soon(connection._watch, liveness)
-            if dialect.keep_alive is not None:
-                nursery.start_soon(connection._keep_alive, dialect.keep_alive)
+            if protocol.keep_alive is not None:
+                nursery.start_soon(connection._keep_alive, protocol.keep_alive)
             try:
                 yield connection
             finally:

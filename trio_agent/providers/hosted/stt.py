@@ -1,4 +1,4 @@
-"""Streaming recognition over one socket. A vendor supplies an address, commands and a `Reader`."""
+"""Streaming recognition over one socket. A vendor supplies an address, commands and a reader."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ from ...actors.messages.transcripts import Transcript, Word
 from ...actors.ports import STT, STTInput
 from .account import Account
 from .audio import StreamClock, to_pcm
-from .connection import Connection, Dialect, Message, Outgoing, open_connection, reading
+from .connection import Connection, Message, Outgoing, SocketProtocol, open_connection, reading
 from .provider import HostedProvider, primary
 from .transcript_filter import TranscriptFilter
 
@@ -24,7 +24,7 @@ _LONGEST_CHUNK = _BYTES_PER_SECOND // 2
 
 
 @frozen
-class Commands:
+class STTCommands:
     """How to drive a vendor's stream."""
 
     close: Outgoing
@@ -35,11 +35,11 @@ class Commands:
     """After this long with no audio, send that much silence."""
 
 
-class Reader(ABC):
+class TranscriptReader(ABC):
     """Maps one connection's messages to transcripts, with times in seconds of its audio."""
 
     finished = False
-    """The service has answered `Commands.close`."""
+    """The service has answered `STTCommands.close`."""
 
     @abstractmethod
     def read(self, message: Message) -> Iterator[Transcript]: ...
@@ -65,15 +65,15 @@ def mean_confidence(words: Iterable[Message]) -> float | None:
 
 
 class StreamingSTT(HostedProvider, STT):
-    _dialect: Dialect
-    _commands: Commands
+    _protocol: SocketProtocol
+    _commands: STTCommands
     _for_other_languages: str | None = None
 
     @abstractmethod
     def _url(self, language: str | None) -> str: ...
 
     @abstractmethod
-    def _reader(self) -> Reader: ...
+    def _reader(self) -> TranscriptReader: ...
 
     def _english_only(self, instead: str) -> None:
         self._for_other_languages = instead
@@ -94,19 +94,23 @@ class StreamingSTT(HostedProvider, STT):
         language = language or self.language
         if complaint := self._cannot_hear(language):
             raise self._account.error(complaint, retryable=False)
-        url, sieve = self._url(language), TranscriptFilter(language)
+        url, transcript_filter = self._url(language), TranscriptFilter(language)
         while True:
-            async with open_connection(self._account, url, self._dialect, self._liveness) as link:
-                stream = _Stream(link, self._account, self._commands, self._reader(), sieve)
+            async with open_connection(
+                self._account, url, self._protocol, self._liveness
+            ) as connection:
+                stream = _Transcription(
+                    connection, self._account, self._commands, self._reader(), transcript_filter
+                )
                 await stream.run(audio, transcripts, self._liveness)
             if stream.audio_ended:
                 return
 
 
-class _Uplink:
+class _AudioSender:
     """Sends audio in pieces that the service accepts, and notes when each was heard."""
 
-    def __init__(self, connection: Connection, commands: Commands) -> None:
+    def __init__(self, connection: Connection, commands: STTCommands) -> None:
         self.clock = StreamClock()
         self._connection = connection
         self._shortest = 2 * math.ceil(commands.shortest_chunk * LISTENING_RATE)
@@ -142,45 +146,45 @@ class _Uplink:
         self._held = pcm
 
 
-class _Stream:
+class _Transcription:
     """One connection's audio going up and transcripts coming down."""
 
     def __init__(
         self,
         connection: Connection,
         account: Account,
-        commands: Commands,
-        reader: Reader,
-        sieve: TranscriptFilter,
+        commands: STTCommands,
+        reader: TranscriptReader,
+        transcript_filter: TranscriptFilter,
     ) -> None:
         self.audio_ended = False
         self._connection, self._account, self._commands = connection, account, commands
-        self._reader, self._sieve = reader, sieve
-        self._uplink = _Uplink(connection, commands)
+        self._reader, self._filter = reader, transcript_filter
+        self._sender = _AudioSender(connection, commands)
         self._closing = trio.CancelScope()
 
     async def run(
-        self, audio: ReceiveChannel[STTInput], transcripts: SendChannel[Transcript], patience: float
+        self, audio: ReceiveChannel[STTInput], transcripts: SendChannel[Transcript], timeout: float
     ) -> None:
         async with open_service_nursery() as nursery:
-            nursery.start_soon(self._feed, audio, patience)
-            while (message := await self._next(patience)) is not None:
+            nursery.start_soon(self._feed, audio, timeout)
+            while (message := await self._next(timeout)) is not None:
                 with reading(self._account):
                     heard = [self._retime(each) for each in self._reader.read(message)]
                 self._flush_if_wanted()
                 for each in heard:
-                    if (passed := self._sieve.sift(each)) is not None:
+                    if (passed := self._filter.filter(each)) is not None:
                         await transcripts.send(passed)
-        if (leftover := self._sieve.settle()) is not None:
+        if (leftover := self._filter.settle()) is not None:
             await transcripts.send(leftover)
 
-    async def _next(self, patience: float) -> Message | None:
+    async def _next(self, timeout: float) -> Message | None:
         """None once a stream that was asked to close has done so, or has gone quiet."""
         asked = self._closing.deadline < math.inf
         if asked and self._reader.finished:
             return None
         self._closing = trio.CancelScope()
-        self._closing.deadline = trio.current_time() + patience if asked else math.inf
+        self._closing.deadline = trio.current_time() + timeout if asked else math.inf
         try:
             with self._closing:
                 return await self._connection.receive()
@@ -189,26 +193,26 @@ class _Stream:
                 raise
         return None
 
-    async def _feed(self, audio: ReceiveChannel[STTInput], patience: float) -> None:
+    async def _feed(self, audio: ReceiveChannel[STTInput], timeout: float) -> None:
         async with open_service_nursery() as nursery:
             if self._commands.silence is not None:
-                nursery.start_soon(self._uplink.fill_gaps, *self._commands.silence)
+                nursery.start_soon(self._sender.fill_gaps, *self._commands.silence)
             self.audio_ended = await self._forward(audio)
-        self._uplink.empty()
+        self._sender.empty()
         self._connection.send(self._commands.close)
-        self._closing.deadline = trio.current_time() + patience
+        self._closing.deadline = trio.current_time() + timeout
 
     async def _forward(self, audio: ReceiveChannel[STTInput]) -> bool:
         unflushed = False
         async for item in audio:
             if isinstance(item, AudioFrame):
-                self._uplink.add(item)
+                self._sender.add(item)
                 unflushed = True
             elif not isinstance(item, Flush | InputEnabled):
-                self._sieve.hear(item)
+                self._filter.hear(item)
                 self._flush_if_wanted()
             elif unflushed and item != InputEnabled(True):
-                self._sieve.end_sound()
+                self._filter.end_sound()
                 if self._commands.flush is None:
                     return False
                 self._flush()
@@ -216,20 +220,20 @@ class _Stream:
         return True
 
     def _flush_if_wanted(self) -> None:
-        if self._reader.wants_flush(self._sieve.speaking):
+        if self._reader.wants_flush(self._filter.speaking):
             self._flush()
 
     def _flush(self) -> None:
         if self._commands.flush is not None and self._closing.deadline == math.inf:
-            self._uplink.empty()
+            self._sender.empty()
             self._connection.send(self._commands.flush)
-            self._reader.flushed(self._uplink.clock.sent)
+            self._reader.flushed(self._sender.clock.sent)
 
     def _retime(self, heard: Transcript) -> Transcript:
         def span(start: float, end: float) -> tuple[float, float]:
             return min(clock.start(start), clock.end(end)), clock.end(end)
 
-        clock = self._uplink.clock
+        clock = self._sender.clock
         heard = evolve(heard, text=heard.text.strip())
         if heard.end is None:
             return heard

@@ -48,7 +48,7 @@ class TranscriptFilter:
         if self._sound_end is None:
             self._sound_end = 0.0
 
-    def sift(self, heard: Transcript) -> Transcript | None:
+    def filter(self, heard: Transcript) -> Transcript | None:
         heard = evolve(heard, language=heard.language or self._language)
         if not heard.is_final:
             last, self._interim = self._interim, heard
@@ -65,8 +65,8 @@ class TranscriptFilter:
     def settle(self) -> Transcript | None:
         """The stream closed in good order, so its last interim stands."""
         if self._interim is None:
-            return self.sift(Transcript("")) if self._promised_more else None
-        return self.sift(evolve(self._interim, is_final=True, eager=False))
+            return self.filter(Transcript("")) if self._promised_more else None
+        return self.filter(evolve(self._interim, is_final=True, eager=False))
 
     def _is_news(self, empty: Transcript) -> bool:
         owed = self._interim is not None or (

@@ -1,4 +1,4 @@
-"""Synthesis in contexts on one warm socket. A vendor supplies an address and a `Context`."""
+"""Synthesis in contexts on one warm socket. A vendor supplies an address and a `TTSContext`."""
 
 import copy
 import logging
@@ -21,7 +21,7 @@ from ...actors.ports import TTS, SynthesisBegan, TTSChunk
 from ...actors.text.timing import time_words
 from ...actors.text.words import has_words, split_words, word_ends
 from .audio import PCMDecoder
-from .connection import Connection, Dialect, Inbox, Message, Outgoing, reading
+from .connection import Connection, Message, MessageQueue, Outgoing, SocketProtocol, reading
 from .provider import HostedProvider, Rule, primary
 from .warm import WarmConnection, keep_warm
 
@@ -30,15 +30,15 @@ logger = logging.getLogger("trio_agent")
 VOICE_RULES: Mapping[str, Rule] = {"voice": str, "voices": dict}
 
 _MOST_RESUMES = 2
-_LINGER = 0.5
+_JOIN_WITHIN = 0.5
 """Text that comes within this time of the last shares its context, and so its intonation.
 
 Services let an idle context lapse, some after one second, so a later sentence gets a new one.
 """
 
 
-class Context(ABC):
-    """The messages of one stretch of speech."""
+class TTSContext(ABC):
+    """The messages of one context: text that is spoken with one intonation."""
 
     def __init__(self, sample_rate: int) -> None:
         self.id = secrets.token_hex(8)
@@ -60,7 +60,7 @@ class Context(ABC):
 
 
 class ContextTTS(HostedProvider, TTS):
-    _dialect: ClassVar[Dialect]
+    _protocol: ClassVar[SocketProtocol]
     _default_voice: ClassVar[str]
     _most_contexts: ClassVar[int] = 1000
     """That the service may hold on one socket, cancelled ones included."""
@@ -70,7 +70,7 @@ class ContextTTS(HostedProvider, TTS):
     def _url(self, language: str | None) -> str: ...
 
     @abstractmethod
-    def _context(self, language: str | None) -> Context: ...
+    def _context(self, language: str | None) -> TTSContext: ...
 
     def _configure(self) -> None:
         self._sample_rate: int = self._settings.pop("sample_rate", 24000)
@@ -87,7 +87,7 @@ class ContextTTS(HostedProvider, TTS):
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         url = self._url(self.language)
-        async with keep_warm(self._account, url, self._dialect, self._liveness) as warm:
+        async with keep_warm(self._account, url, self._protocol, self._liveness) as warm:
             mine = copy.copy(self)
             mine._warm = warm
             yield mine
@@ -96,12 +96,12 @@ class ContextTTS(HostedProvider, TTS):
         self, text: ReceiveChannel[str], chunks: SendChannel[TTSChunk], language: str | None
     ) -> None:
         language = language or self.language
-        script, output, resumes = _Script(text), _Output(chunks), 0
-        while (first := await script.next()) is not None:
+        segment, output, resumes = _SegmentText(text), _SegmentAudio(chunks), 0
+        while (first := await segment.next()) is not None:
             await chunks.send(SynthesisBegan())
             connection, context = await self._connect(language), self._context(language)
             try:
-                async with self._speaking(connection, context, first, script) as inbox:
+                async with self._speaking(connection, context, first, segment) as inbox:
                     await self._relay(inbox, context, output)
             except ProviderError as error:
                 # The engine repeats a segment only while none of it has been heard.
@@ -109,14 +109,16 @@ class ContextTTS(HostedProvider, TTS):
                     raise
                 resumes += 1
                 logger.info("%s; going on from the next word", error)
-                script.put_back(output.unspoken(" ".join(script.said)))
+                segment.put_back(output.unspoken(" ".join(segment.said)))
             output.end_context()
 
-    async def _relay(self, inbox: Inbox, context: Context, output: "_Output") -> None:
+    async def _relay(
+        self, inbox: MessageQueue, context: TTSContext, output: "_SegmentAudio"
+    ) -> None:
         last = False
         while not last:
             message = await inbox.receive()
-            last = self._dialect.is_last(message)
+            last = self._protocol.is_last(message)
             with reading(self._account):
                 found = [chunk for chunk in context.read(message) if chunk is not None]
             await output.add(found, last=last)
@@ -134,16 +136,16 @@ class ContextTTS(HostedProvider, TTS):
 
     @asynccontextmanager
     async def _speaking(
-        self, connection: Connection, context: Context, first: str, script: "_Script"
-    ) -> AsyncIterator[Inbox]:
+        self, connection: Connection, context: TTSContext, first: str, segment: "_SegmentText"
+    ) -> AsyncIterator[MessageQueue]:
         """Send text while the block reads the answer, and cancel the context if it is cut short."""
         began = trio.current_time()
         with connection.listen(context.id) as inbox:
-            script.said = [first]
+            segment.said = [first]
             _send(connection, context.say(f"{first} "))
             try:
                 async with open_service_nursery() as nursery:
-                    nursery.start_soon(script.continue_in, connection, context)
+                    nursery.start_soon(segment.continue_in, connection, context)
                     yield inbox
             finally:
                 if context.id in connection.unfinished:
@@ -153,7 +155,7 @@ class ContextTTS(HostedProvider, TTS):
                         connection.retire()
 
 
-class _Output:
+class _SegmentAudio:
     """Lays contexts end to end. A word is passed on once most of its audio has been."""
 
     def __init__(self, chunks: SendChannel[TTSChunk]) -> None:
@@ -192,7 +194,7 @@ class _Output:
         return self._offset + (word.start + word.end) / 2 <= self.duration
 
 
-class _Script:
+class _SegmentText:
     """A segment's text, handed to one context after another."""
 
     def __init__(self, text: ReceiveChannel[str]) -> None:
@@ -211,16 +213,16 @@ class _Script:
             piece = await anext(self._text, None)
         return piece and piece.strip()
 
-    async def continue_in(self, connection: Connection, context: Context) -> None:
-        with trio.move_on_after(_LINGER) as linger:
+    async def continue_in(self, connection: Connection, context: TTSContext) -> None:
+        with trio.move_on_after(_JOIN_WITHIN) as window:
             while (piece := await self.next()) is not None:
                 # A busy process can wake long after the deadline.
-                if trio.current_time() > linger.deadline or context.id not in connection.unfinished:
+                if trio.current_time() > window.deadline or context.id not in connection.unfinished:
                     self.put_back(piece)
                     break
                 self.said.append(piece)
                 _send(connection, context.say(f"{piece} "))
-                linger.relative_deadline = _LINGER
+                window.relative_deadline = _JOIN_WITHIN
         if context.id in connection.unfinished:
             context.finishing = True
             _send(connection, context.finish())

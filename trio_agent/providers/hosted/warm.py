@@ -9,14 +9,14 @@ from attrs import define, field
 from ...actors.core.channels import open_service_nursery
 from ...actors.errors import ConfigError, ProviderError
 from .account import Account
-from .connection import LIVENESS, Connection, Dialect, open_connection
+from .connection import LIVENESS, Connection, SocketProtocol, open_connection
 
-_PROVEN_AFTER = 10.0
+_STABLE_AFTER = 10.0
 """A socket that lasted this long is replaced at once. One that did not waits for the next use."""
 
 
 @define
-class _Attempt:
+class _ConnectAttempt:
     url: str
     settled: trio.Event = field(factory=trio.Event)
     settled_at: float = 0.0
@@ -33,11 +33,16 @@ class WarmConnection:
     """Make one with `keep_warm`."""
 
     def __init__(
-        self, nursery: trio.Nursery, account: Account, url: str, dialect: Dialect, liveness: float
+        self,
+        nursery: trio.Nursery,
+        account: Account,
+        url: str,
+        protocol: SocketProtocol,
+        liveness: float,
     ) -> None:
         self._nursery, self._account = nursery, account
-        self._dialect, self._liveness = dialect, liveness
-        self._attempt = self._dial(url)
+        self._protocol, self._liveness = protocol, liveness
+        self._attempt = self._connect(url)
 
     async def get(self, url: str | None = None) -> Connection:
         """The live connection, or a new one, or a `ProviderError`. Cancelling disturbs nothing.
@@ -47,10 +52,10 @@ class WarmConnection:
         """
         attempt = self._attempt
         url = url or attempt.url
-        if url != attempt.url or (attempt.settled.is_set() and not self._stands(attempt)):
+        if url != attempt.url or (attempt.settled.is_set() and not self._is_current(attempt)):
             if attempt.connection is not None:
                 attempt.connection.retire()
-            attempt = self._attempt = self._dial(url)
+            attempt = self._attempt = self._connect(url)
         attempt.used = True
         await attempt.settled.wait()
         if attempt.error is not None:
@@ -58,7 +63,7 @@ class WarmConnection:
         assert attempt.connection is not None
         return attempt.connection
 
-    def _stands(self, attempt: _Attempt) -> bool:
+    def _is_current(self, attempt: _ConnectAttempt) -> bool:
         """Whether this attempt's outcome is still the answer."""
         error = attempt.error
         if error is None:
@@ -67,21 +72,21 @@ class WarmConnection:
         too_soon = trio.current_time() < attempt.settled_at + (error.retry_after or 0.0)
         return not attempt.used and (too_soon or not error.retryable)
 
-    def _dial(self, url: str) -> _Attempt:
-        attempt = _Attempt(url)
-        self._nursery.start_soon(self._hold, attempt)
+    def _connect(self, url: str) -> _ConnectAttempt:
+        attempt = _ConnectAttempt(url)
+        self._nursery.start_soon(self._run, attempt)
         return attempt
 
-    async def _hold(self, attempt: _Attempt) -> None:
-        opening = open_connection(self._account, attempt.url, self._dialect, self._liveness)
+    async def _run(self, attempt: _ConnectAttempt) -> None:
+        opening = open_connection(self._account, attempt.url, self._protocol, self._liveness)
         try:
             async with opening as connection:
                 attempt.connection, attempt.settled_at = connection, trio.current_time()
                 attempt.settled.set()
                 await connection.ended.wait()
-                proven = trio.current_time() - attempt.settled_at >= _PROVEN_AFTER
-                if proven and attempt is self._attempt:
-                    self._attempt = self._dial(attempt.url)
+                was_stable = trio.current_time() - attempt.settled_at >= _STABLE_AFTER
+                if was_stable and attempt is self._attempt:
+                    self._attempt = self._connect(attempt.url)
         except ProviderError as error:
             attempt.failure = error
         except ConfigError as error:
@@ -93,8 +98,8 @@ class WarmConnection:
 
 @asynccontextmanager
 async def keep_warm(
-    account: Account, url: str, dialect: Dialect, liveness: float = LIVENESS
+    account: Account, url: str, protocol: SocketProtocol, liveness: float = LIVENESS
 ) -> AsyncIterator[WarmConnection]:
     """For a provider's `open`. It connects in the background, and never waits or fails itself."""
     async with open_service_nursery() as nursery:
-        yield WarmConnection(nursery, account, url, dialect, liveness)
+        yield WarmConnection(nursery, account, url, protocol, liveness)

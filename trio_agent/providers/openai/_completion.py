@@ -19,7 +19,7 @@ _LINE_END = re.compile(rb"[\r\n]")
 
 
 @define
-class _Call:
+class _PartialCall:
     index: Any
     id: str | None
     name: str = ""
@@ -40,7 +40,7 @@ class _Call:
             return False
 
 
-class Completion:
+class CompletionReader:
     """Bytes go in and chunks come out. Calls come last, since their parts may be interleaved."""
 
     def __init__(self, account: Account, thoughts: ThoughtFilter) -> None:
@@ -48,7 +48,7 @@ class Completion:
         self._account, self._thoughts = account, thoughts
         self._finished = False
         self._line = b""
-        self._calls: list[_Call] = []
+        self._calls: list[_PartialCall] = []
         self._call_size = 0
         self._usage: Usage | None = None
 
@@ -108,9 +108,9 @@ class Completion:
     def _add_to_call(self, delta: dict[str, Any]) -> None:
         earlier = [call for call in self._calls if delta.get("index") in (None, call.index)]
         named = [call for call in earlier if call.id and call.id == delta.get("id")]
-        call = (named or earlier or [_Call(None, None)])[-1]
+        call = (named or earlier or [_PartialCall(None, None)])[-1]
         if not earlier or not call.is_continued_by(delta):
-            self._calls.append(call := _Call(delta.get("index"), delta.get("id")))
+            self._calls.append(call := _PartialCall(delta.get("index"), delta.get("id")))
         function = delta.get("function") or {}
         arguments = function.get("arguments") or ""
         call.id, call.name = call.id or delta.get("id"), call.name or function.get("name") or ""

@@ -22,7 +22,7 @@ def chat_messages(request: LLMRequest, *, strict_roles: bool) -> list[Message]:
         messages.append(_message("system", request.instructions))
     if strict_roles:
         return _alternating(messages)
-    return messages or [_aside("Begin the conversation.")]
+    return messages or [_instruction("Begin the conversation.")]
 
 
 def valid_arguments(arguments: str) -> str:
@@ -37,7 +37,7 @@ def _message(role: str, text: str) -> Message:
     return {"role": role, "content": text}
 
 
-def _aside(text: str) -> Message:
+def _instruction(text: str) -> Message:
     # Small models read a bracketed or a "System" note back aloud.
     return _message("user", f"Instruction: {text}")
 
@@ -79,24 +79,24 @@ def _alternating(messages: list[Message]) -> list[Message]:
     """What strict chat templates take: one system message, then the user and the model in turn."""
     result: list[Message] = []
     for message in messages:
-        for each in _with_bridge(result[-1]["role"] if result else "system", message):
+        for each in _with_missing_turn(result[-1]["role"] if result else "system", message):
             if result and result[-1]["role"] == each["role"] != "tool":
                 text = f"{result.pop()['content']}\n\n{each['content']}".strip()
                 each = each | {"content": text}
             result.append(each)
     if not result or result[-1]["role"] == "system":
-        result.append(_aside("Begin the conversation."))
+        result.append(_instruction("Begin the conversation."))
     elif result[-1]["role"] == "assistant":
         # llama-server would carry on with that message, and not write a new one.
-        result.append(_aside("Go on."))
+        result.append(_instruction("Go on."))
     return result
 
 
-def _with_bridge(previous: str, message: Message) -> Iterator[Message]:
+def _with_missing_turn(previous: str, message: Message) -> Iterator[Message]:
     if message["role"] == "system" and previous != "system":
-        message = _aside(message["content"])
+        message = _instruction(message["content"])
     if (previous, message["role"]) == ("system", "assistant"):
-        yield _aside("Begin the conversation.")
+        yield _instruction("Begin the conversation.")
     elif (previous, message["role"]) == ("tool", "user"):
         yield _message("assistant", "...")
     yield message

@@ -24,7 +24,7 @@ _KEEP_IDLE = 120.0
 _FAULTS = (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError)
 
 
-class Body:
+class ResponseBody:
     """A response's bytes, as they arrive."""
 
     def __init__(self, account: Account, kind: str, pieces: AsyncIterator[bytes]) -> None:
@@ -43,13 +43,13 @@ class Body:
         return bytes(data)
 
 
-class Client:
+class HTTPClient:
     def __init__(self, http: httpx.AsyncClient, account: Account) -> None:
         self._http, self._account = http, account
-        self._went_cold = trio.Event()
+        self._lost_connection = trio.Event()
 
     @asynccontextmanager
-    async def post(self, path: str, **content: Any) -> AsyncIterator[Body]:
+    async def post(self, path: str, **content: Any) -> AsyncIterator[ResponseBody]:
         """Leaving before the end closes the connection, which is what stops the server's work."""
         account = self._account
         url = account.http_url(endpoint(account, path))
@@ -59,7 +59,7 @@ class Client:
                     self._http.stream("POST", url, headers=account.headers(), **content) as reply,
                     aclosing(cast(AsyncGenerator[bytes], reply.aiter_bytes())) as pieces,
                 ):
-                    body = Body(account, reply.headers.get("content-type", ""), pieces)
+                    body = ResponseBody(account, reply.headers.get("content-type", ""), pieces)
                     if not reply.is_success:
                         raise account.status_error(
                             reply.status_code, await body.read(), reply.headers
@@ -68,18 +68,18 @@ class Client:
         except _FAULTS as error:
             raise account.error(_explain(error, urlsplit(url).netloc)) from None
         except trio.Cancelled:
-            self._went_cold.set()
+            self._lost_connection.set()
             raise
 
     async def keep_warm(self) -> None:
         """Shake hands ahead of need: at the start, and after a barge-in has cost a connection."""
         url = self._account.http_url(endpoint(self._account, "models"))
         while True:
-            self._went_cold = trio.Event()
+            self._lost_connection = trio.Event()
             # The next real request reports whatever is wrong.
             with suppress(*_FAULTS, ConfigError), trio.move_on_after(10):
                 await self._http.head(url, headers=self._account.headers())
-            await self._went_cold.wait()
+            await self._lost_connection.wait()
 
 
 def _explain(error: Exception, host: str) -> str:
@@ -90,7 +90,7 @@ def _explain(error: Exception, host: str) -> str:
 
 
 class HTTPProvider(OpenAIProvider):
-    _client: Client | None = None
+    _client: HTTPClient | None = None
 
     async def prepare(self, runtime: Runtime) -> None:
         await super().prepare(runtime)
@@ -104,7 +104,7 @@ class HTTPProvider(OpenAIProvider):
             limits=httpx.Limits(max_connections=16, keepalive_expiry=_KEEP_IDLE),
         )
         opened = copy.copy(self)
-        opened._client = Client(http, self._account)
+        opened._client = HTTPClient(http, self._account)
         async with http, open_service_nursery() as nursery:
             if self._account.http_url("").startswith("https:"):
                 nursery.start_soon(opened._client.keep_warm)

@@ -13,9 +13,9 @@ from trio_agent.actors.messages.chat import ChatMessage, FunctionCall, LLMChunk,
 from trio_agent.actors.ports import LLM
 
 from ..hosted.provider import Rule
-from ._completion import Completion
+from ._completion import CompletionReader
 from ._history import chat_messages
-from ._http import Body, HTTPProvider
+from ._http import HTTPProvider, ResponseBody
 from ._service import answer_in, function_of
 from ._thinking import ThoughtFilter
 
@@ -54,7 +54,7 @@ class OpenAILLM(HTTPProvider, LLM):
             settings["max_completion_tokens"] = settings.pop("max_tokens")
 
     async def generate(self, request: LLMRequest, chunks: SendChannel[LLMChunk]) -> None:
-        completion = Completion(self._account, ThoughtFilter(thinking=self._starts_thinking))
+        completion = CompletionReader(self._account, ThoughtFilter(thinking=self._starts_thinking))
         client = self._opened(self._client)
         async with client.post("chat/completions", json=self._payload(request)) as body:
             if body.kind.startswith("text/html"):
@@ -80,7 +80,9 @@ class OpenAILLM(HTTPProvider, LLM):
         return payload | {"messages": messages, "stream": True}
 
 
-async def _read(body: Body, completion: Completion, chunks: SendChannel[LLMChunk]) -> None:
+async def _read(
+    body: ResponseBody, completion: CompletionReader, chunks: SendChannel[LLMChunk]
+) -> None:
     if body.kind.startswith("application/json"):
         for chunk in completion.push_message(await body.read()):
             await chunks.send(chunk)

@@ -23,7 +23,7 @@ from ..hosted.provider import Rule
 from ._http import HTTPProvider
 from ._service import language_hint
 
-_BACKLOG = 64
+_MOST_QUEUED = 64
 _SHORTEST_WORD = 0.04
 _SHORTEST_FILE = LISTENING_RATE // 8
 """In samples. The API refuses less than a tenth of a second."""
@@ -48,19 +48,19 @@ class OpenAISTT(HTTPProvider, STT):
         transcripts: SendChannel[Transcript],
         language: str | None,
     ) -> None:
-        stretches = UtteranceSegmenter(glances=False)
-        queue, steps = trio.open_memory_channel[Step](_BACKLOG)
+        segmenter = UtteranceSegmenter(glances=False)
+        queue, steps = trio.open_memory_channel[Step](_MOST_QUEUED)
         async with open_service_nursery() as nursery:
-            nursery.start_soon(_mark, audio, stretches, queue)
+            nursery.start_soon(_segment, audio, segmenter, queue)
             async for step in steps:
                 if step.kind == "opened":
                     await transcripts.send(Transcript("", is_final=False, start=step.start))
                     continue
-                final = await self._hear(step, language or self.language)
-                more = stretches.is_open or steps.statistics().current_buffer_used > 0
+                final = await self._transcribe_utterance(step, language or self.language)
+                more = segmenter.is_open or steps.statistics().current_buffer_used > 0
                 await transcripts.send(evolve(final, more=more))
 
-    async def _hear(self, step: Step, language: str | None) -> Transcript:
+    async def _transcribe_utterance(self, step: Step, language: str | None) -> Transcript:
         if step.end - step.start < _SHORTEST_WORD:
             return Transcript("", start=step.start, end=step.end)
         file = {"file": ("speech.wav", _wav(step), "audio/wav")}
@@ -90,17 +90,17 @@ class OpenAISTT(HTTPProvider, STT):
         }
 
 
-async def _mark(
+async def _segment(
     audio: ReceiveChannel[STTInput],
-    stretches: UtteranceSegmenter,
+    segmenter: UtteranceSegmenter,
     queue: trio.MemorySendChannel[Step],
 ) -> None:
     async for item in audio:
-        for step in stretches.push(item):
+        for step in segmenter.push(item):
             # A draft at every short pause would be billed, and mostly thrown away.
             if step.kind != "draft":
                 await queue.send(step)
-    for step in stretches.close():
+    for step in segmenter.close():
         await queue.send(step)
     queue.close()
 

@@ -15,8 +15,9 @@ from trio_agent.actors.ports import SentenceTTS
 
 from ..hosted.audio import PCMDecoder
 from ..hosted.provider import Rule
-from ._http import Body, HTTPProvider
-from ._realtime_line import Line, open_line, output_audio
+from ..hosted.realtime.session import ServerSessions
+from ._http import HTTPProvider, ResponseBody
+from ._realtime.session import OpenAISession, open_realtime, output_audio
 from ._service import RATE, voice_of
 
 _LONGEST_INPUT = 4096
@@ -34,7 +35,7 @@ class OpenAITTS(HTTPProvider, SentenceTTS):
         "instructions": str,
         "sample_rate": (8000, 96000),
     }
-    _line: Line | None = None
+    _sessions: ServerSessions[OpenAISession] | None = None
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
@@ -51,7 +52,8 @@ class OpenAITTS(HTTPProvider, SentenceTTS):
             return
         session = {"audio": {"output": output_audio(self._settings)}, **self._extra}
         opened = copy.copy(self)
-        async with open_line(self._account, self.model, session, self._liveness) as opened._line:
+        async with open_realtime(self._account, self.model, session, self._liveness) as sessions:
+            opened._sessions = sessions
             yield opened
 
     async def speak(
@@ -59,8 +61,8 @@ class OpenAITTS(HTTPProvider, SentenceTTS):
     ) -> None:
         manner = self._manner(language or self.language)
         for text in textwrap.wrap(sentence, _LONGEST_INPUT):
-            if self._line is not None:
-                await self._line.read_aloud(text, manner, chunks)
+            if self._sessions is not None:
+                await (await self._sessions.current()).read_aloud(text, manner, chunks)
                 continue
             payload = self._payload(text, manner)
             async with self._opened(self._client).post("audio/speech", json=payload) as body:
@@ -79,7 +81,7 @@ class OpenAITTS(HTTPProvider, SentenceTTS):
             payload["instructions"] = manner
         return payload | self._extra | {"input": text, "response_format": "pcm"}
 
-    async def _forward(self, body: Body, chunks: SendChannel[AudioFrame | Word]) -> None:
+    async def _forward(self, body: ResponseBody, chunks: SendChannel[AudioFrame | Word]) -> None:
         decoder = PCMDecoder(self._sample_rate)
         async for data in body:
             is_first = not decoder.duration

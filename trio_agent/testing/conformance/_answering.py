@@ -24,7 +24,7 @@ from ...actors.messages.transcripts import (
     Word,
 )
 from ...actors.ports import LLM, TTS, OverlapDetector, RealtimeModel, SynthesisBegan, TurnModel
-from ._harness import CALL_AGE, Patience, Trial, check_provider, hum, require, require_frame
+from ._harness import CALL_AGE, TimeLimits, Trial, check_provider, hum, require, require_frame
 
 _CLOCK = ToolSchema("get_time", "Tell the time.", {"type": "object", "properties": {}})
 _SLACK = 0.25
@@ -66,7 +66,7 @@ async def check_llm(
             await opened.generate(request, trial.outbox())
             _check_reply(trial.output, request, isinstance(opened, RealtimeModel))
 
-    await check_provider(llm, LLM, use, Patience(timeout, promptly))
+    await check_provider(llm, LLM, use, TimeLimits(timeout, promptly))
 
 
 def _check_reply(chunks: Sequence[Any], request: LLMRequest, realtime: bool) -> None:
@@ -101,7 +101,7 @@ async def check_tts(
         spoke = any(isinstance(chunk, AudioFrame | Word) for chunk in silent.output)
         require(not spoke, "it spoke with no text, perhaps what an earlier use left behind")
 
-    await check_provider(tts, TTS, use, Patience(timeout, promptly))
+    await check_provider(tts, TTS, use, TimeLimits(timeout, promptly))
 
 
 def _check_speech(chunks: Sequence[Any]) -> None:
@@ -134,7 +134,7 @@ async def check_turn_model(
             require(isinstance(answer, TurnAnswer), f"{answer!r} is not a TurnAnswer")
             _require_shares(answer.probability, answer.patience or 0.0)
 
-    await check_provider(model, TurnModel, use, Patience(timeout, promptly))
+    await check_provider(model, TurnModel, use, TimeLimits(timeout, promptly))
 
 
 async def check_overlap_detector(
@@ -156,7 +156,7 @@ async def check_overlap_detector(
             require(isinstance(verdict, bool | None), f"{verdict!r} is not True, False or None")
             _require_shares(answer.probability, *answer.probabilities)
 
-    await check_provider(detector, OverlapDetector, use, Patience(timeout, promptly))
+    await check_provider(detector, OverlapDetector, use, TimeLimits(timeout, promptly))
 
 
 def _require_shares(*values: Any) -> None:

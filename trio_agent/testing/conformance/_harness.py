@@ -75,7 +75,7 @@ Use: TypeAlias = Callable[[Any, Trial], Awaitable[None]]
 
 
 @frozen
-class Patience:
+class TimeLimits:
     timeout: float
     promptly: float
 
@@ -116,71 +116,71 @@ def count_tasks() -> int:
 
 @asynccontextmanager
 async def open_call(
-    subject: Any, runtime: Runtime, patience: Patience, age: float = CALL_AGE
+    subject: Any, runtime: Runtime, limits: TimeLimits, age: float = CALL_AGE
 ) -> AsyncIterator[Any]:
     origin: list[float] = []
     doing = "opening"
     try:
-        with trio.move_on_after(patience.timeout) as scope:
+        with trio.move_on_after(limits.timeout) as scope:
             async with subject.open(CallContext(runtime, "conformance", origin)) as opened:
                 origin.append(trio.current_time() - age)
                 scope.deadline, doing = math.inf, "during the call"
                 yield opened
-                scope.relative_deadline, doing = patience.timeout, "closing"
+                scope.relative_deadline, doing = limits.timeout, "closing"
     except Exception as error:
         if isinstance(cause := leaves(error)[0], ConformanceError):
             raise cause from cause.__cause__
         raise ConformanceError(f"{doing}: {describe(cause)}") from cause
-    require(not scope.cancelled_caught, f"{doing}: not finished after {patience.timeout:g} s")
+    require(not scope.cancelled_caught, f"{doing}: not finished after {limits.timeout:g} s")
 
 
-async def check_provider(provider: Provider, kind: type, use: Use, patience: Patience) -> None:
+async def check_provider(provider: Provider, kind: type, use: Use, limits: TimeLimits) -> None:
     require(isinstance(provider, kind), f"{type(provider).__name__} must be a {kind.__name__}")
-    with patience.step("describing itself"):
+    with limits.step("describing itself"):
         require(isinstance(provider.label, str) and provider.label, "label must be text")
         check_options(provider.recommended_options)
     async with open_runtime() as runtime:
         # The first may download a model.
         await provider.prepare(runtime)
-        with patience.step("preparing again"):
+        with limits.step("preparing again"):
             await provider.prepare(runtime)
-        async with open_call(provider, runtime, patience) as opened:
+        async with open_call(provider, runtime, limits) as opened:
             require(isinstance(opened, kind), f"open must yield a {kind.__name__}")
-            await _use_and_cut(opened, use, patience)
+            await _use_and_cut(opened, use, limits)
         tasks = count_tasks()
-        await _two_calls(provider, runtime, use, patience)
-        with patience.step("hanging up"):
+        await _two_calls(provider, runtime, use, limits)
+        with limits.step("hanging up"):
             with trio.CancelScope() as scope:
-                async with open_call(provider, runtime, patience):
+                async with open_call(provider, runtime, limits):
                     cancelled_at = trio.current_time()
                     scope.cancel()
                     await trio.lowlevel.checkpoint()
-            patience.require_prompt(cancelled_at)
-        await patience.require_tasks(tasks, "after their calls had ended")
+            limits.require_prompt(cancelled_at)
+        await limits.require_tasks(tasks, "after their calls had ended")
 
 
-async def _use_and_cut(opened: Any, use: Use, patience: Patience) -> None:
-    with patience.step("first use"):
+async def _use_and_cut(opened: Any, use: Use, limits: TimeLimits) -> None:
+    with limits.step("first use"):
         await use(opened, Trial())
     tasks = count_tasks()
     for delay in _CUT_AFTER:
-        with patience.step("cancelling"):
+        with limits.step("cancelling"):
             trial = Trial(to_be_cut=True)
             async with open_service_nursery() as nursery:
                 nursery.start_soon(use, opened, trial)
                 with trio.move_on_after(delay):
                     await trial.produced.wait()
                 cancelled_at = trio.current_time()
-            patience.require_prompt(cancelled_at)
-    with patience.step("use after cancelling"):
+            limits.require_prompt(cancelled_at)
+    with limits.step("use after cancelling"):
         await use(opened, Trial())
-    await patience.require_tasks(tasks, "from one use to the next")
+    await limits.require_tasks(tasks, "from one use to the next")
 
 
-async def _two_calls(provider: Provider, runtime: Runtime, use: Use, patience: Patience) -> None:
+async def _two_calls(provider: Provider, runtime: Runtime, use: Use, limits: TimeLimits) -> None:
     async def call() -> None:
-        async with open_call(provider, runtime, patience) as opened:
-            with patience.step("two calls at once"):
+        async with open_call(provider, runtime, limits) as opened:
+            with limits.step("two calls at once"):
                 await use(opened, Trial())
 
     try:

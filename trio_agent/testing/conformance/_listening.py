@@ -23,7 +23,7 @@ from ...actors.messages.audio import (
 from ...actors.messages.transcripts import Transcript
 from ...actors.ports import STT, VAD
 from ...actors.text.words import bare
-from ._harness import CALL_AGE, Patience, Trial, check_provider, hum, require
+from ._harness import CALL_AGE, TimeLimits, Trial, check_provider, hum, require
 
 _LEAD, _TAIL, _GAP = 0.4, 1.6, 10.0
 _SLACK = 0.5
@@ -36,7 +36,7 @@ _MAY_FOLLOW = {
 
 
 @frozen
-class _Scene:
+class _TestAudio:
     """Speech and a silence; a spell of deafness; then the same speech, cut off by a flush."""
 
     items: tuple[Any, ...]
@@ -60,7 +60,7 @@ def _frames(samples: Samples, start: float, duration: float) -> Iterator[AudioFr
         yield AudioFrame(piece, LISTENING_RATE, start + offset / LISTENING_RATE)
 
 
-def _scene(speech: AudioFrame | None, chunk: float, *, with_vad: bool) -> _Scene:
+def _test_audio(speech: AudioFrame | None, chunk: float, *, with_vad: bool) -> _TestAudio:
     resampler = Resampler(LISTENING_RATE)
     voice = np.concatenate([resampler.push(speech or hum(1.0)), resampler.flush()])
     length = len(voice) / LISTENING_RATE
@@ -88,7 +88,7 @@ def _scene(speech: AudioFrame | None, chunk: float, *, with_vad: bool) -> _Scene
         Flush(),
         *events(SpeechEnded(second, CALL_AGE)),
     )
-    return _Scene(items, ((first, first + length), (second, CALL_AGE)), start, CALL_AGE)
+    return _TestAudio(items, ((first, first + length), (second, CALL_AGE)), start, CALL_AGE)
 
 
 async def check_vad(
@@ -100,24 +100,24 @@ async def check_vad(
     """
 
     async def use(opened: VAD, trial: Trial) -> None:
-        scene = _scene(speech, opened.chunk_duration, with_vad=False)
-        await opened.detect(trial.inbox(scene.items), trial.outbox())
+        audio = _test_audio(speech, opened.chunk_duration, with_vad=False)
+        await opened.detect(trial.inbox(audio.items), trial.outbox())
         require(not trial.to_be_cut, "detect returned before its audio had ended")
-        _check_events(trial.output, scene)
+        _check_events(trial.output, audio)
         starts = [event.start for event in trial.output if isinstance(event, SpeechStarted)]
-        for start, end in scene.sounds if speech else ():
+        for start, end in audio.sounds if speech else ():
             found = any(start - _SLACK <= each <= end for each in starts)
             require(found, f"it missed the speech from {start:.2f} to {end:.2f} s")
 
-    await check_provider(vad, VAD, use, Patience(timeout, promptly))
+    await check_provider(vad, VAD, use, TimeLimits(timeout, promptly))
 
 
-def _check_events(events: Sequence[Any], scene: _Scene) -> None:
+def _check_events(events: Sequence[Any], audio: _TestAudio) -> None:
     last: Any = SpeechEnded
     for event in events:
         require(isinstance(event, _MAY_FOLLOW[last]), f"{event!r} cannot follow {last.__name__}")
         for time in astuple(event):
-            require(scene.is_spoken(time), f"{event!r} is not at a sound; use frame.start")
+            require(audio.is_spoken(time), f"{event!r} is not at a sound; use frame.start")
         last = type(event)
     require(last is SpeechEnded, "speech was left open after a Flush")
 
@@ -139,21 +139,21 @@ async def check_stt(
     """
 
     async def use(opened: STT, trial: Trial) -> None:
-        scene = _scene(speech, opened.chunk_duration, with_vad=True)
-        await opened.transcribe(trial.inbox(scene.items), trial.outbox(), language)
+        audio = _test_audio(speech, opened.chunk_duration, with_vad=True)
+        await opened.transcribe(trial.inbox(audio.items), trial.outbox(), language)
         require(not trial.to_be_cut, "transcribe returned before its audio had ended")
         for heard in trial.output:
             require(isinstance(heard, Transcript), f"{heard!r} is not a Transcript")
-            _check_transcript(heard, opened, scene)
+            _check_transcript(heard, opened, audio)
         _check_finals(trial.output, opened, says)
 
-    await check_provider(stt, STT, use, Patience(timeout, promptly))
+    await check_provider(stt, STT, use, TimeLimits(timeout, promptly))
 
 
-def _check_transcript(heard: Transcript, stt: STT, scene: _Scene) -> None:
+def _check_transcript(heard: Transcript, stt: STT, audio: _TestAudio) -> None:
     word_times = [time for word in heard.words for time in (word.start, word.end)]
     for time in (heard.start, heard.end, *word_times):
-        require(time is None or scene.holds(time), f"{heard!r} is not on the session's clock")
+        require(time is None or audio.holds(time), f"{heard!r} is not on the session's clock")
     if heard.start is not None and heard.end is not None:
         require(heard.start <= heard.end, f"{heard!r} ends before it starts")
     require(stt.detects_turns or not heard.end_of_turn, "end_of_turn needs detects_turns")
@@ -161,7 +161,7 @@ def _check_transcript(heard: Transcript, stt: STT, scene: _Scene) -> None:
     require(0 <= (heard.confidence or 0) <= 1, "confidence must be from 0 to 1")
     if stt.timed and heard.is_final and heard.text:
         require(None not in (heard.start, heard.end), f"it is timed, but {heard!r} has no times")
-        spoken = all(map(scene.is_spoken, word_times))
+        spoken = all(map(audio.is_spoken, word_times))
         require(spoken, f"it is timed, but {heard!r} has words in a silence")
 
 

@@ -12,7 +12,7 @@ from ...actors.messages.audio import AudioFrame
 from ...actors.messages.caller import CallerInput, EndOfInput, HangUp
 from ...actors.messages.events import AgentStateChanged, Closed
 from ...actors.ports import Transport
-from ._harness import Patience, count_tasks, hum, open_call, require, require_frame
+from ._harness import TimeLimits, count_tasks, hum, open_call, require, require_frame
 
 _SPEECH = 0.1
 _ROUNDING = 0.005
@@ -33,27 +33,27 @@ async def check_transport(
     so, and what the engine still does before it notices must not raise.
     """
     require(isinstance(transport, Transport), f"{type(transport).__name__} must be a Transport")
-    patience = Patience(timeout, promptly)
+    limits = TimeLimits(timeout, promptly)
     async with open_runtime() as runtime:
         await trio.lowlevel.checkpoint()
         tasks = count_tasks()
-        async with open_call(transport, runtime, patience, age=0.0) as opened:
+        async with open_call(transport, runtime, limits, age=0.0) as opened:
             began = trio.current_time()
             require(isinstance(opened, Transport), "open must yield a Transport")
             require(opened.sample_rate > 0 and opened.lead >= 0, "bad sample_rate or lead")
-            with patience.step("playing"):
+            with limits.step("playing"):
                 _play(opened, 0.0)
-            with patience.step(f"receiving {sends:g} s of audio"):
-                gone = await _listen(opened, sends, patience)
+            with limits.step(f"receiving {sends:g} s of audio"):
+                gone = await _listen(opened, sends, limits)
             if hang_up is not None:
-                with patience.step("waiting for HangUp"):
+                with limits.step("waiting for HangUp"):
                     await hang_up()
                     while not gone:
                         gone = isinstance(await _receive(opened), HangUp)
-            with patience.step("ending the call"):
+            with limits.step("ending the call"):
                 _play(opened, trio.current_time() - began)
                 opened.show(Closed("checked", ()))
-        await patience.require_tasks(tasks, "after the call had ended")
+        await limits.require_tasks(tasks, "after the call had ended")
 
 
 def _play(transport: Transport, now: float) -> None:
@@ -76,7 +76,7 @@ async def _receive(transport: Transport) -> CallerInput:
     return item
 
 
-async def _listen(transport: Transport, sends: float, patience: Patience) -> bool:
+async def _listen(transport: Transport, sends: float, limits: TimeLimits) -> bool:
     """Returns whether the caller has hung up."""
     frames: list[AudioFrame] = []
     item: CallerInput | None = None
@@ -86,7 +86,7 @@ async def _listen(transport: Transport, sends: float, patience: Patience) -> boo
         item = None
         with trio.move_on_after(0.002 if tries % 2 else 0.25) as scope:
             item = await _receive(transport)
-        patience.require_prompt(scope.deadline)
+        limits.require_prompt(scope.deadline)
         if isinstance(item, AudioFrame):
             frames.append(item)
             length += item.duration

@@ -8,22 +8,22 @@ import trio
 from trio_agent.actors.audio.resample import Resampler
 from trio_agent.actors.messages.audio import AudioFrame, Samples
 
-from ..hosted.audio import StreamClock, to_pcm
-from ..hosted.connection import Connection, Message
-from ._realtime_conversation import Conversation
-from ._realtime_turns import Turn, Turns
-from ._service import RATE
+from ...hosted.audio import StreamClock, to_pcm
+from ...hosted.connection import Connection, Message
+from ...hosted.realtime.turns import ServerTurn, ServerTurns
+from .._service import RATE
+from .history import ServerHistory
 
 _SPARE_SILENCE = 0.2
 
 
-class Input:
+class UserAudio:
     def __init__(
-        self, connection: Connection, conversation: Conversation, turns: Turns, session: Message
+        self, connection: Connection, history: ServerHistory, turns: ServerTurns, session: Message
     ) -> None:
         self._sent = self._begun_at = 0.0
         self._language: str | None = None
-        self._connection, self._conversation, self._turns = connection, conversation, turns
+        self._connection, self._history, self._turns = connection, history, turns
         self._resampler, self._clock = Resampler(RATE), StreamClock()
         detection = session["audio"].get("input", {}).get("turn_detection", {})
         self._padding = detection.get("prefix_padding_ms", 300) / 1000
@@ -61,15 +61,15 @@ class Input:
         elif "item_id" in event and (turn := self._turns.find(event["item_id"])) is not None:
             self._continue(turn, kind.rpartition("input_audio_")[2], event)
         elif kind == "input_audio_buffer.committed":
-            self._conversation.add_turn(event["item_id"], None)
+            self._history.add_turn(event["item_id"], None)
 
-    def _continue(self, turn: Turn, kind: str, event: Message) -> None:
+    def _continue(self, turn: ServerTurn, kind: str, event: Message) -> None:
         if kind == "buffer.speech_stopped":
             end = self._clock.end(event["audio_end_ms"] / 1000 - self._silence)
             self._turns.stopped(turn, end, trio.current_time())
         elif kind == "buffer.committed":
             turn.stored = True
-            self._conversation.add_turn(event["item_id"], turn)
+            self._history.add_turn(event["item_id"], turn)
         elif kind == "transcription.completed":
             detected = [each["code"] for each in event.get("languages") or ()]
             language = detected[0] if detected else self._language

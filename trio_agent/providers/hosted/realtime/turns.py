@@ -1,11 +1,11 @@
-"""The user's turns as a Realtime server hears them. They outlast any one connection."""
+"""The user's turns as a speech-to-speech server hears them. They outlast any one connection."""
 
 import math
 from collections import deque
 
 from attrs import define
 
-from trio_agent.actors.messages.transcripts import Transcript
+from ....actors.messages.transcripts import Transcript
 
 WAIT_TO_HEAR_AGAIN = 5.0
 _WAIT_FOR_WORDS = 15.0
@@ -14,7 +14,7 @@ _SAME_START = 1.0
 
 
 @define(eq=False)
-class Turn:
+class ServerTurn:
     id: str
     """The first id that a server gave it. The session knows no other."""
     server_id: str | None
@@ -30,20 +30,20 @@ class Turn:
         return self.start - _SAME_START < time and (self.end is None or time < self.end)
 
 
-class Turns:
+class ServerTurns:
     """Reports each turn's start, end and words once, however often its audio is sent."""
 
     def __init__(self) -> None:
         self.reports: deque[Transcript] = deque(maxlen=4 * _REMEMBERED)
         """What the session has not been told yet."""
         self.finals = 0
-        self._turns: deque[Turn] = deque(maxlen=_REMEMBERED)
+        self._turns: deque[ServerTurn] = deque(maxlen=_REMEMBERED)
 
     @property
-    def awaiting_words(self) -> list[Turn]:
+    def awaiting_words(self) -> list[ServerTurn]:
         return [turn for turn in self._turns if turn.text is None]
 
-    def find(self, server_id: str) -> Turn | None:
+    def find(self, server_id: str) -> ServerTurn | None:
         return next((turn for turn in self._turns if turn.server_id == server_id), None)
 
     def started(self, server_id: str, start: float) -> None:
@@ -51,10 +51,10 @@ class Turns:
             if turn.server_id is None and turn.covers(start):
                 turn.server_id, turn.give_up_at = server_id, math.inf
                 return
-        self._turns.append(Turn(server_id, server_id, start))
+        self._turns.append(ServerTurn(server_id, server_id, start))
         self.reports.append(Transcript("", is_final=False, start=start, item_id=server_id))
 
-    def stopped(self, turn: Turn, end: float, now: float) -> None:
+    def stopped(self, turn: ServerTurn, end: float, now: float) -> None:
         turn.give_up_at = now + _WAIT_FOR_WORDS
         if turn.end is None:
             turn.end = max(turn.start, end)
@@ -62,7 +62,7 @@ class Turns:
                 Transcript("", False, turn.start, turn.end, end_of_turn=True, item_id=turn.id)
             )
 
-    def transcribed(self, turn: Turn, text: str, language: str | None = None) -> None:
+    def transcribed(self, turn: ServerTurn, text: str, language: str | None = None) -> None:
         if turn.text is None:
             turn.text, self.finals = text, self.finals + 1
             more = bool(self.awaiting_words)
