@@ -9,6 +9,7 @@ from .audio import AudioFrame, InputEnabled, VADEvent
 from .caller import CommitTurn, Keypress
 from .events import Event
 from .options import Options
+from .reasons import Reason
 from .transcripts import OverlapAnswer, Transcript, TurnAnswer
 
 
@@ -103,7 +104,7 @@ class UserActivity:
     speaking: bool = False
     holding: bool = False
     """No speech may begin."""
-    trigger: str | None = None
+    trigger: Reason | None = None
     """Why this turn interrupts, if it does."""
     deciding: bool = False
     """The turn may yet commit, so a resume must wait."""
@@ -119,6 +120,15 @@ class WordsHeard:
     text: str
     duration: float
     is_final: bool
+
+
+@frozen
+class NoWordsHeard:
+    """A sound long enough to be speech is over, and the STT gave no words for it."""
+
+    turn_id: int
+    start: float
+    end: float
 
 
 @frozen
@@ -175,6 +185,12 @@ class FlushStage:
 
 
 TurnReport: TypeAlias = (
-    UserActivity | WordsHeard | TurnCommitted | TurnAmended | TurnTranscribed | ListeningStopped
+    UserActivity
+    | WordsHeard
+    | NoWordsHeard
+    | TurnCommitted
+    | TurnAmended
+    | TurnTranscribed
+    | ListeningStopped
 )
 TurnOutput: TypeAlias = TurnReport | AskTurnModel | AskOverlap | FlushStage | Event

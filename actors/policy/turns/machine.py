@@ -13,9 +13,10 @@ from ...messages.audio import (
     VADEvent,
 )
 from ...messages.caller import CommitTurn, Keypress
-from ...messages.events import DTMFReceived, MetricsCollected, UserInputTranscribed, UserTurnDropped
+from ...messages.events import DTMFReceived, MetricsCollected, UserInputTranscribed
 from ...messages.metrics import EOUMetrics, VADMetrics
 from ...messages.options import Options
+from ...messages.reasons import Reason
 from ...messages.transcripts import Transcript
 from ...messages.turns import (
     ClearTurn,
@@ -35,32 +36,43 @@ from ...messages.turns import (
     UserActivity,
 )
 from ...text.words import has_words
-from ..settings import has_true_times
+from ..settings import has_true_times, transcript_wait, voice_takes_turns
 from ..timers import ROUNDING, Timers
 from .keypad import Keypad
 from .overlap_gate import OverlapGate, Trigger, WasBackchannel
+from .pending_final import PendingFinal
 from .realtime_turns import RealtimeTurns
 from .turn_builder import TurnBuilder
-from .user_turn import LastCommit, Outstanding, UserTurn, Words
+from .user_turn import UserTurn
 
 
 class TurnTaking:
+    """A transcript passes the overlap gate, then joins a turn. Each tick decides on that turn."""
+
     def __init__(self, config: Configure, id_prefix: str) -> None:
         self.timers = Timers()
         self._out: list[TurnOutput] = []
         self._user = TurnBuilder(config, self.timers, self._out, id_prefix)
         self._gate = OverlapGate(config, self.timers)
-        self._outstanding = Outstanding()
+        self._pending = PendingFinal()
         self._keypad = Keypad()
         self._realtime = RealtimeTurns()
-        self._activity = UserActivity()
+        self._reported = UserActivity()
         self._commit_by: float | None = None
-        self._deaf = False
+        self._input_enabled = True
         self._stopped = False
 
     @property
     def _options(self) -> Options:
         return self._user.config.options
+
+    @property
+    def _automatic(self) -> bool:
+        return voice_takes_turns(self._options)
+
+    @property
+    def _stt_working(self) -> bool:
+        return bool(self._pending or self._realtime)
 
     def handle(self, message: TurnInput, now: float) -> list[TurnOutput]:
         self.timers.now = now
@@ -82,13 +94,14 @@ class TurnTaking:
             case Transcript():
                 self._read(message)
             case FloorView():
-                self._see_floor(message)
+                self._user.see_floor(message)
+                self._gate.floor_changed(message, self._user.voice)
             case EndTurn():
                 self._expire(message)
             case TurnAnswered():
                 question = self._user.turn.question if self._user.turn else None
                 if question is not None and question.id == message.question_id:
-                    question.answered, question.answer = True, message.answer
+                    question.settle(message.answer)
             case OverlapJudged() | OverlapUnjudged():
                 self._gate.judged(message)
             case Keypress(digit):
@@ -102,9 +115,9 @@ class TurnTaking:
             case InputEnabled(enabled):
                 if not enabled:
                     self._end_sound()
-                self._deaf = not enabled
+                self._input_enabled = enabled
             case Configure():
-                self._user.config = message
+                self._user.configure(message)
                 self._gate.configure(message)
             case StopListening():
                 self._stop()
@@ -113,10 +126,12 @@ class TurnTaking:
 
     def _hear(self, event: VADEvent) -> None:
         user, now = self._user, self.timers.now
-        if self._deaf or not (isinstance(event, SpeechStarted) or user.voice.is_open):
+        # After a sound was ended from here, the VAD's own reports about it are stale.
+        if not self._input_enabled or not (isinstance(event, SpeechStarted) or user.voice.is_open):
             return
         if isinstance(event, SpeechStarted):
             self._end_sound()
+            # Once a turn has words, more sound continues it and needs no verdict.
             if user.turn is None or not (user.turn.words or user.turn.stuck):
                 self._gate.sound_started(event.start, user.floor)
         elif isinstance(event, SpeechContinued):
@@ -130,40 +145,31 @@ class TurnTaking:
 
     def _end_sound(self) -> None:
         voice = self._user.voice
-        if voice.is_open and not self._deaf:
-            self._hear(SpeechEnded(voice.start, voice.until(self.timers.now)))
+        self._hear(SpeechEnded(voice.start, voice.until(self.timers.now)))
 
-    def _read(self, transcript: Transcript) -> None:
-        if self._options.turn_detection == "realtime" and transcript.item_id is not None:
-            return self._read_realtime(transcript.item_id, transcript)
-        raw = transcript
-        if not has_true_times(self._user.config.stages):
-            end = transcript.end if transcript.end_of_turn else None
-            start = transcript.start if not transcript.text else None
-            transcript = evolve(transcript, start=start, end=end, words=())
-        text, skipped = self._outstanding.without_promoted(transcript)
-        if skipped:
-            transcript = evolve(transcript, text=text, words=transcript.words[skipped:])
-        if transcript.is_final or not transcript.end_of_turn:
-            self._outstanding.note(transcript, self.timers.now)
+    def _read(self, raw: Transcript) -> None:
+        if self._options.turn_detection == "realtime" and raw.item_id is not None:
+            return self._read_realtime(raw.item_id, raw)
+        timed = has_true_times(self._user.config.stages)
+        transcript = self._pending.take_in(raw if timed else _untimed(raw), self.timers.now)
         if transcript.end_of_turn and self._options.turn_detection == "stt":
             self._out.append(FlushStage("vad"))
+        # The event comes before what the words cause, but only then is their turn known.
         at = len(self._out)
         self._gate.admit(transcript)
         self._apply_gate()
         if has_words(raw.text):
             turn = self._user.turn
-            item_id = self._user.item_id(turn) if turn else None
-            self._out.insert(at, self._announce(raw, item_id))
+            self._out.insert(at, self._as_event(raw, self._user.item_id(turn) if turn else None))
 
-    def _announce(self, transcript: Transcript, item_id: str | None) -> UserInputTranscribed:
+    def _as_event(self, transcript: Transcript, item_id: str | None) -> UserInputTranscribed:
         language = transcript.language or self._user.config.stages.language
         return UserInputTranscribed(transcript.text.strip(), transcript.is_final, item_id, language)
 
     def _read_realtime(self, item_id: str, transcript: Transcript) -> None:
         now, voice = self.timers.now, self._user.voice
         if has_words(transcript.text):
-            self._out.append(self._announce(transcript, item_id))
+            self._out.append(self._as_event(transcript, item_id))
         elif not self._user.config.stages.vad and not transcript.is_final:
             # The model's own VAD stands in for the session's.
             ended = SpeechEnded(voice.start, transcript.end or now)
@@ -178,201 +184,168 @@ class TurnTaking:
                 case Transcript():
                     user.read(effect)
                 case Trigger(reason, start, end):
-                    (user.turn or user.open_turn(start, end)).trigger = reason
+                    (user.turn or user.open_turn(start, end)).set_trigger(reason)
                 case WasBackchannel():
                     turn = user.turn
                     if turn and not (turn.words or turn.trigger or user.voice.speaking):
-                        user.turn = None
+                        user.end_turn()
                 case _:
                     self._out.append(effect)
 
-    def _see_floor(self, floor: FloorView) -> None:
-        user = self._user
-        if user.floor.speech_id not in (None, floor.speech_id):
-            user.floor_left_at = self.timers.now
-        user.floor = floor
-        self._gate.floor_changed(floor, user.voice)
+    def _settle_gate(self) -> None:
+        self._gate.finish()
+        self._apply_gate()
 
     def _expire(self, message: EndTurn) -> None:
-        turn, activity = self._user.turn, self._describe()
+        turn, activity = self._user.turn, self._activity()
         still_silent = not activity.speaking and activity.silent_since == message.silent_since
         if turn and turn.id == message.turn_id and still_silent and not activity.deciding:
             if turn.words:
-                self._drop(turn, "too_few_words")
+                self._user.drop(turn, Reason.TOO_FEW_WORDS)
             else:
-                turn.trigger = None
+                # Noise and a slow STT look alike, so its words may still revive it.
+                turn.set_trigger(None)
                 self._user.leave_undecided(turn)
         # The supervisor has forgotten this turn, so it must hear of one that lives on.
-        self._activity = UserActivity()
-
-    def _drop(self, turn: UserTurn, reason: str) -> None:
-        self._user.turn = None
-        if turn.words:
-            self._out.append(UserTurnDropped(turn.words.text, reason))
+        self._reported = UserActivity()
 
     def _clear(self) -> None:
         self._commit_by = None
-        self._gate.finish()
-        self._apply_gate()
+        self._settle_gate()
         self._end_sound()
         self._out += [FlushStage("vad"), FlushStage("stt")]
         if (turn := self._user.turn) is not None:
             owed = self._final_is_owed(turn)
-            turn.words = Words(turn.words.finals)
-            self._drop(turn, "cleared")
+            # Its final will be reported as dropped when it comes.
+            turn.forget_interim()
+            self._user.drop(turn, Reason.CLEARED)
             if owed:
                 self._user.leave_undecided(turn, cleared=True)
 
     def _final_is_owed(self, turn: UserTurn) -> bool:
         final_at, voice = turn.words.final_at, self._user.voice
         unanswered = final_at is None or (turn.by_vad and (voice.voiced or final_at < voice.end))
-        return bool(self._outstanding) or unanswered
+        return bool(self._pending) or unanswered
 
     def _stop(self) -> None:
         self._promote_interim()
-        self._gate.finish()
-        self._apply_gate()
+        self._settle_gate()
         user, trailing = self._user, []
         if (turn := user.turn) is not None and turn.words:
-            if self._discards(turn):
-                self._drop(turn, "protected")
+            if user.is_discarded(turn):
+                user.drop(turn, Reason.PROTECTED)
             else:
-                trailing.append(self._as_commit(turn))
+                trailing.append(user.commit(turn))
         if keys := self._keypad.take():
-            trailing.append(TurnCommitted(user.item_id(None), keys, "keypad"))
+            trailing.append(TurnCommitted(user.new_item_id(), keys, "keypad"))
         self._out.append(ListeningStopped(tuple(trailing)))
         self._stopped = True
 
     def _tick(self) -> None:
         user = self._user
         self._commit_keys(self._keypad.tick(self.timers, self._options.keypad_timeout))
-        if self._outstanding and self._interim_is_overdue():
+        # First all that can still add words to the turn: an overdue interim, then held words.
+        overdue_at = self._pending.overdue_at(user.voice, self._options)
+        if overdue_at is not None and self.timers.due(overdue_at):
             self._promote_interim()
-        self._gate.tick(user.voice, user.floor, bool(self._outstanding))
+        self._gate.tick(user.voice, user.floor, bool(self._pending))
         self._apply_gate()
+        # Then those who may end it. The model and the application outrank the silence rules.
         if self._realtime:
             self._commit_realtime()
         if self._commit_by is not None:
             self._commit_on_request(self._commit_by)
         if user.turn is not None:
             self._decide(user.turn)
-        if (activity := self._describe()) != self._activity:
-            self._activity = activity
+        # Last, so that the supervisor has a commit before it learns that the user is done.
+        if (activity := self._activity()) != self._reported:
+            self._reported = activity
             self._out.append(activity)
 
-    def _interim_is_overdue(self) -> bool:
-        since, voice = self._outstanding.since, self._user.voice
-        if not (self._outstanding.interim and self._outstanding.interim.text):
-            if voice.speaking:
-                return False
-            since = max(since, voice.end)
-        return self.timers.due(since + self._options.timeouts.stream_idle)
-
     def _promote_interim(self) -> None:
-        if interim := self._outstanding.promote():
-            heard_at = self._user.turn.heard_at if self._user.turn else None
-            self._gate.admit(evolve(interim, is_final=True))
-            self._apply_gate()
-            if self._user.turn is not None and heard_at is not None:
-                self._user.turn.heard_at = heard_at
+        if (final := self._pending.promote()) is None:
+            return
+        heard_at = self._user.turn.heard_at if self._user.turn else None
+        self._gate.admit(final)
+        self._apply_gate()
+        # The words are old, so they must not start any wait again.
+        if self._user.turn is not None and heard_at is not None:
+            self._user.turn.words_arrived(heard_at)
 
     def _commit_keys(self, text: str | None) -> None:
         if text is not None:
-            self._out.append(TurnCommitted(self._user.item_id(None), text, "keypad"))
+            self._out.append(TurnCommitted(self._user.new_item_id(), text, "keypad"))
 
     def _commit_realtime(self) -> None:
         user = self._user
         for turn in self._realtime.take_ready(
             self.timers,
             needs_words=user.config.has_turn_hook or user.floor.phase != "empty",
-            patience=self._options.timeouts.stream_idle,
+            patience=transcript_wait(self._options),
             stuck_after=self._options.endpointing.stuck_timeout,
         ):
             if turn is not None:
                 self._out.append(turn)
                 if not self._realtime:
-                    user.turn = None
+                    user.end_turn()
             elif user.turn is not None and not user.voice.voiced:
-                user.turn.words.none_found = True
+                user.turn.words.expect_none()
 
     def _commit_on_request(self, deadline: float) -> None:
         turn = self._user.turn
-        owed = self._final_is_owed(turn) if turn else bool(self._outstanding)
+        owed = self._final_is_owed(turn) if turn else bool(self._pending)
         if owed and not self.timers.due(deadline):
             return
         self._commit_by = None
         self._promote_interim()
-        self._gate.finish()
-        self._apply_gate()
+        self._settle_gate()
         if (turn := self._user.turn) is not None and turn.words:
             self._commit(turn)
 
     def _decide(self, turn: UserTurn) -> None:
         user, options = self._user, self._options
         if turn.words.none_found and not (turn.words or user.voice.speaking or self._stt_working):
-            user.turn = None
+            return user.end_turn()
+        if not self._automatic:
             return
-        if options.turn_detection == "manual":
-            return
-        self._notice_length(turn)
+        self._trigger_by_length(turn)
         if not turn.stuck and self.timers.due(turn.heard_at + options.endpointing.stuck_timeout):
-            self._give_up_on_sound(turn)
-        if not turn.words.finals or self._outstanding or not user.has_enough_words(turn):
+            self._promote_interim()
+            turn.give_up_on_silence(user.voice, self.timers.now)
+            user.voice.ignore()
+        if not turn.words.finals or self._pending or not user.has_enough_words(turn):
             return
-        if not turn.stuck and not self.timers.due(self._user.commit_time(turn)):
-            return
-        if self._discards(turn):
-            self._drop(turn, "protected")
+        if not turn.stuck:
+            user.ask_turn_model(turn)
+            if not self.timers.due(user.commit_time(turn)):
+                return
+        if user.is_discarded(turn):
+            user.drop(turn, Reason.PROTECTED)
         elif not user.floor.protected:
             self._commit(turn)
 
-    def _notice_length(self, turn: UserTurn) -> None:
+    def _trigger_by_length(self, turn: UserTurn) -> None:
         voice = self._user.voice
-        if turn.trigger or not voice.speaking or self._gate.replaces_plain_rules(voice):
+        if turn.trigger or not voice.speaking or self._gate.is_judging(voice):
             return
         enough = max(voice.start, turn.start) + self._options.interruption.min_duration
         if self.timers.due(enough) if voice.voiced else voice.end + ROUNDING >= enough:
-            turn.trigger = "user_speech"
-
-    def _give_up_on_sound(self, turn: UserTurn) -> None:
-        voice = self._user.voice
-        self._promote_interim()
-        if voice.speaking:
-            turn.silent_since = self.timers.now
-        turn.stuck = voice.muted = True
-
-    def _discards(self, turn: UserTurn) -> bool:
-        talked_past_it = turn.opened_at <= self._user.floor_left_at < turn.end
-        wanted = self._options.interruption.discard_if_protected
-        return wanted and turn.over == "protected" and not talked_past_it
-
-    def _as_commit(self, turn: UserTurn) -> TurnCommitted:
-        user = self._user
-        start = max(turn.start, user.last_commit.end if user.last_commit else 0.0)
-        end = self.timers.now if user.voice.voiced and user.voice.speaking else turn.end
-        end = turn.end if turn.stt_ended_at is not None else end
-        return TurnCommitted(user.item_id(turn), turn.words.text, "voice", start, max(start, end))
+            turn.set_trigger(Reason.USER_SPEECH)
 
     def _commit(self, turn: UserTurn) -> None:
-        now, commit = self.timers.now, self._as_commit(turn)
+        now, commit = self.timers.now, self._user.commit(turn)
         end = commit.end or 0.0
         transcription_delay = max(0.0, (turn.words.final_at or now) - end)
         self._out += [MetricsCollected(EOUMetrics(now - end, transcription_delay)), commit]
-        self._user.turn, self._user.last_commit = None, LastCommit(commit.item_id, now, end)
 
-    @property
-    def _stt_working(self) -> bool:
-        return bool(self._outstanding or self._realtime)
-
-    def _describe(self) -> UserActivity:
-        user, turn = self._user, self._user.turn
-        automatic = self._options.turn_detection != "manual"
+    def _activity(self) -> UserActivity:
+        user, turn, automatic = self._user, self._user.turn, self._automatic
         speaking = user.voice.speaking
         holding = (automatic and (speaking or self._stt_working)) or bool(self._keypad.digits)
         if turn is None:
             return UserActivity(None, speaking, holding)
         enough = user.has_enough_words(turn)
-        trigger = turn.trigger or ("transcript" if turn.words else None)
+        trigger = turn.trigger or (Reason.TRANSCRIPT if turn.words else None)
         deciding = self._stt_working or (bool(turn.words) and (enough or not automatic))
         # Too few words age from when they were spoken, so that late ones cannot join a later turn.
         counts = enough or user.floor.phase == "paused"
@@ -385,3 +358,10 @@ class TurnTaking:
             deciding or self._commit_by is not None,
             0.0 if speaking else silent_since,
         )
+
+
+def _untimed(transcript: Transcript) -> Transcript:
+    """Without the times of words, which are false. Those of its own VAD still hold."""
+    end = transcript.end if transcript.end_of_turn else None
+    start = transcript.start if not transcript.text else None
+    return evolve(transcript, start=start, end=end, words=())

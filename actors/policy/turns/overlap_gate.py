@@ -1,34 +1,39 @@
 """The transcript gate: holds words spoken over the agent until it is known what they were."""
 
 import itertools
-import math
 from collections import deque
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from attrs import define, evolve, field, frozen
 
-from ...messages.audio import AudioFrame
-from ...messages.events import Event, MetricsCollected, OverlappingSpeech, UserTurnDropped
-from ...messages.metrics import InterruptionMetrics
-from ...messages.transcripts import OverlapAnswer, Transcript
-from ...messages.turns import AskOverlap, Configure, FloorView, OverlapJudged, OverlapUnjudged
+from ...messages.events import Event, UserTurnDropped
+from ...messages.reasons import Reason
+from ...messages.transcripts import Transcript
+from ...messages.turns import (
+    AskOverlap,
+    Configure,
+    FloorView,
+    OverlapJudged,
+    OverlapUnjudged,
+)
 from ...text.words import has_words, join_text
-from ..settings import can_adapt
+from ..settings import can_adapt, transcript_wait, voice_takes_turns
 from ..timers import ROUNDING, Timers
-from .user_turn import Voice
+from .overlap import DetectorPhase, DetectorRequests, Exemption, Overlap, Verdict
+from .voice import Voice
 
-ASK_EVERY = 0.1
 WAIT_FOR_WORDS = 1.5
+"""From an STT that has not said that it is working on the sound."""
 WORDS_THAT_OVERRULE = 3
 TIME_SLACK = 0.5
 """How far an STT's idea of when a word was spoken may differ from the VAD's."""
-
-Verdict: TypeAlias = Literal["interruption", "backchannel", "none"]
+_JUST_AFTER = 10 * ROUNDING
+"""For a limit that must be passed, not only reached."""
 
 
 @frozen
 class Trigger:
-    reason: str
+    reason: Reason
     start: float
     end: float
 
@@ -43,76 +48,41 @@ Effect: TypeAlias = Transcript | Trigger | WasBackchannel | AskOverlap | Event
 
 
 @define
-class Asking:
-    """The dealings with the detector about one overlap."""
-
-    first_of_speech: bool
-    next_at: float = 0.0
-    waiting: bool = False
-    given_up: bool = False
-    count: int = 0
-    answer: OverlapAnswer = field(factory=lambda: OverlapAnswer(None))
-    total_duration: float = 0.0
-    audio: AudioFrame | None = None
-
-
-@define
-class Overlap:
-    id: int
-    speech_id: str | None
-    start: float
-    plain: bool
-    """It also follows the plain rules, so its words are not held."""
-    asking: Asking
-    end: float = math.inf
-    closed_at: float | None = None
-    verdict: Verdict | None = None
-    held: list[Transcript] = field(factory=list)
-    heard: Transcript | None = None
-    """All its words so far, for the detector."""
-    finals: str = ""
-    speech_left_at: float | None = None
-    speech_played_out: bool = False
-
-    def distance(self, time: float) -> float:
-        return max(self.start - time, time - self.end, 0.0)
-
-    @property
-    def holds_words(self) -> bool:
-        return not self.plain and self.verdict in (None, "backchannel")
-
-
-@define
 class OverlapGate:
-    config: Configure
+    _config: Configure
     _timers: Timers
     _effects: list[Effect] = field(factory=list)
+    # Words are judged by when they were spoken, so an overlap is kept after its verdict.
     _recent: deque[Overlap] = field(factory=lambda: deque(maxlen=32))
     _count: int = 0
-    _detector_dead: bool = False
+    _detector_failed: bool = False
 
     def take_effects(self) -> list[Effect]:
         effects, self._effects = self._effects, []
         return effects
 
+    def configure(self, config: Configure) -> None:
+        if config.stages.overlap != self._config.stages.overlap:
+            self._detector_failed = False
+        self._config = config
+
     @property
     def _adaptive(self) -> bool:
-        options = self.config.options
+        options = self._config.options
         return (
             options.interruption.mode != "vad"
-            and options.turn_detection not in ("manual", "realtime")
-            and not self._detector_dead
-            and can_adapt(self.config.stages)
+            and voice_takes_turns(options)
+            and options.turn_detection != "realtime"
+            and not self._detector_failed
+            and can_adapt(self._config.stages)
         )
 
-    def configure(self, config: Configure) -> None:
-        if config.stages.overlap != self.config.stages.overlap:
-            self._detector_dead = False
-        self.config = config
-
-    def replaces_plain_rules(self, voice: Voice) -> bool:
+    def is_judging(self, voice: Voice) -> bool:
+        """Whether the detector, and not this sound's length, decides if it interrupts."""
         latest = self._recent[-1] if self._recent else None
         return latest is not None and latest.start == voice.start and latest.holds_words
+
+    # Sounds, and the speech that they are over.
 
     def sound_started(self, start: float, floor: FloorView) -> None:
         if not self._adaptive or floor.phase != "playing" or floor.protected:
@@ -121,18 +91,20 @@ class OverlapGate:
             self._finish(self._recent[0])
         self._count += 1
         first = not self._recent or self._recent[-1].speech_id != floor.speech_id
-        early = start < floor.since + self.config.options.interruption.backchannel_boundary[0]
-        self._recent.append(Overlap(self._count, floor.speech_id, start, early, Asking(first)))
+        overlap = Overlap(self._count, floor.speech_id, start, DetectorRequests(first))
+        if start < floor.since + self._config.options.interruption.backchannel_boundary[0]:
+            overlap.exempt(Exemption.AT_START)
+        self._recent.append(overlap)
 
     def sound_ended(self, end: float) -> None:
-        if self._recent and self._recent[-1].closed_at is None:
-            self._recent[-1].end, self._recent[-1].closed_at = end, self._timers.now
+        if self._recent and self._recent[-1].is_open:
+            self._recent[-1].close(end, self._timers.now)
 
     def sound_continued(self) -> None:
         """Sound after the speech has ended is the user's turn, whatever came before it."""
         if self._recent and (overlap := self._recent[-1]).speech_left_at is not None:
-            self._conclude(overlap, "none")
-            overlap.plain = True
+            self._conclude(overlap, Verdict.UNDECIDED)
+            overlap.exempt(Exemption.OUTLASTED_SPEECH)
 
     def floor_changed(self, floor: FloorView, voice: Voice) -> None:
         for overlap in self._recent:
@@ -141,60 +113,36 @@ class OverlapGate:
             if overlap.speech_id != floor.speech_id:
                 self._speech_left(overlap, floor.previous_played_out, voice)
             elif floor.phase == "paused" and overlap is self._recent[-1]:
-                self._conclude(overlap, "interruption")
+                # Another rule got there first.
+                self._conclude(overlap, Verdict.INTERRUPTION)
 
     def _speech_left(self, overlap: Overlap, played_out: bool, voice: Voice) -> None:
-        overlap.speech_left_at, overlap.speech_played_out = self._timers.now, played_out
+        overlap.speech_left(self._timers.now, played_out=played_out)
         if not played_out:
-            self._conclude(overlap, "interruption" if overlap.plain and overlap.heard else "none")
-        elif overlap.closed_at is None and voice.voiced:
-            self._conclude(overlap, "none")
-        elif overlap.closed_at is None:
+            cut_it = overlap.exemption is not None and overlap.heard is not None
+            self._conclude(overlap, Verdict.INTERRUPTION if cut_it else Verdict.UNDECIDED)
+        elif overlap.is_open and voice.voiced:
+            self._conclude(overlap, Verdict.UNDECIDED)
+        elif overlap.is_open:
+            # It had gone quiet under the speech, so it may still be a backchannel.
             self.sound_ended(voice.end)
 
-    def judged(self, message: OverlapJudged | OverlapUnjudged) -> None:
-        if isinstance(message, OverlapUnjudged):
-            self._detector_dead |= message.for_good
-        overlap = next((each for each in self._recent if each.id == message.overlap_id), None)
-        if overlap is None or overlap.verdict is not None:
-            return
-        asking = overlap.asking
-        asking.waiting = False
-        if isinstance(message, OverlapUnjudged):
-            asking.given_up = overlap.plain = True
-            return
-        asking.answer, asking.audio = message.answer, message.audio
-        asking.total_duration = message.total_duration
-        if message.answer.is_interruption:
-            self._trigger(overlap, "overlap_detector")
-        elif message.last:
-            self._conclude(
-                overlap, "none" if message.answer.is_interruption is None else "backchannel"
-            )
+    # Words.
 
     def admit(self, transcript: Transcript) -> None:
         """Let a transcript through, or hold it with the overlap in which it was spoken."""
         for overlap, piece in self._by_overlap(transcript):
             if overlap is not None:
-                self._note_words(overlap, piece)
+                overlap.note_words(piece)
             if overlap is None or not overlap.holds_words or not has_words(piece.text):
                 self._effects.append(piece)
                 continue
-            overlap.held.append(piece)
+            overlap.hold(piece)
             if self._real_words(overlap) >= WORDS_THAT_OVERRULE:
-                self._trigger(overlap, "real_words")
-
-    def _note_words(self, overlap: Overlap, piece: Transcript) -> None:
-        if not piece.is_final and not piece.text:
-            return
-        overlap.held = [each for each in overlap.held if each.is_final]
-        text = join_text(overlap.finals, piece.text)
-        overlap.finals = text if piece.is_final else overlap.finals
-        overlap.heard = evolve(piece, text=text, is_final=piece.is_final and not piece.more)
-        overlap.asking.next_at = 0.0
+                self._trigger(overlap, Reason.REAL_WORDS)
 
     def _real_words(self, overlap: Overlap) -> int:
-        stages = self.config.stages
+        stages = self._config.stages
         words = stages.split_words(overlap.heard.text if overlap.heard else "")
         return sum(
             not any(detector.is_backchannel(word, stages.language) for detector in stages.overlap)
@@ -202,10 +150,12 @@ class OverlapGate:
         )
 
     def _by_overlap(self, transcript: Transcript) -> list[tuple[Overlap | None, Transcript]]:
+        """The transcript in pieces, each with the overlap in which it was spoken, if any."""
         start, end = transcript.start, transcript.end
         if not self._recent:
             return [(None, transcript)]
         if start is None or end is None:
+            # Untimed words are never held, lest they be lost. "No words" can do no harm.
             latest = self._recent[-1]
             about_it = not transcript.text and latest.verdict is None
             return [(latest if about_it else None, transcript)]
@@ -214,6 +164,7 @@ class OverlapGate:
         if len(groups) == 1:
             return [(groups[0][0], transcript)]
         if not groups:
+            # With no word times it cannot be split, so it is held only if all of it would be.
             first, last = self._owner(start), self._owner(end)
             all_held = first is last or (first is not None and first.holds_words)
             return [(last if all_held else None, transcript)]
@@ -230,94 +181,83 @@ class OverlapGate:
         nearest = min(reversed(self._recent), key=lambda overlap: overlap.distance(time))
         return nearest if nearest.distance(time) <= TIME_SLACK else None
 
+    # The detector.
+
+    def judged(self, message: OverlapJudged | OverlapUnjudged) -> None:
+        if isinstance(message, OverlapUnjudged):
+            self._detector_failed |= message.for_good
+        overlap = next((each for each in self._recent if each.id == message.overlap_id), None)
+        if overlap is None or overlap.verdict is not None:
+            return
+        if isinstance(message, OverlapUnjudged):
+            return overlap.lose_detector()
+        overlap.requests.answered(message)
+        if message.answer.is_interruption:
+            self._trigger(overlap, Reason.OVERLAP_DETECTOR)
+        elif message.last:
+            no_verdict = message.answer.is_interruption is None
+            self._conclude(overlap, Verdict.UNDECIDED if no_verdict else Verdict.BACKCHANNEL)
+
     def tick(self, voice: Voice, floor: FloorView, stt_working: bool) -> None:
         for overlap in self._recent:
             if overlap.verdict is None:
-                self._pursue(overlap, voice, floor, stt_working)
+                self._seek_verdict(overlap, voice, floor, stt_working)
             if overlap.held:
-                self._sweep(overlap)
+                self._settle_held_words(overlap)
 
-    def _pursue(self, overlap: Overlap, voice: Voice, floor: FloorView, stt_working: bool) -> None:
-        asking, closed_at = overlap.asking, overlap.closed_at
+    def _seek_verdict(
+        self, overlap: Overlap, voice: Voice, floor: FloorView, stt_working: bool
+    ) -> None:
+        requests, closed_at = overlap.requests, overlap.closed_at
         if not self._adaptive:
-            asking.given_up = overlap.plain = True
-        if asking.given_up:
+            overlap.lose_detector()
+        if requests.phase is DetectorPhase.GIVEN_UP:
             if closed_at is not None:
-                self._conclude(overlap, "none")
+                self._conclude(overlap, Verdict.UNDECIDED)
         elif closed_at is None and self._too_long(overlap, voice):
-            self._trigger(overlap, "overlap_too_long")
-        elif asking.waiting:
-            pass
+            self._trigger(overlap, Reason.OVERLAP_TOO_LONG)
+        elif requests.phase is DetectorPhase.ASKED:
+            pass  # One question at a time, so a slow detector never builds a queue.
         elif closed_at is None:
-            if self._timers.due(asking.next_at):
+            if self._timers.due(requests.next_at):
                 self._ask(overlap, floor, last=False)
         elif not self._awaits_words(overlap, closed_at, stt_working):
             self._ask(overlap, floor, last=True)
 
     def _too_long(self, overlap: Overlap, voice: Voice) -> bool:
-        limit = overlap.start + self.config.options.interruption.max_backchannel_duration
-        return (
-            self._timers.due(limit + 10 * ROUNDING)
-            if voice.voiced
-            else voice.end > limit + ROUNDING
-        )
+        limit = overlap.start + self._config.options.interruption.max_backchannel_duration
+        if voice.voiced:
+            return self._timers.due(limit + _JUST_AFTER)
+        return voice.end > limit + ROUNDING
 
     def _awaits_words(self, overlap: Overlap, closed_at: float, stt_working: bool) -> bool:
         has_final = overlap.heard is not None and overlap.heard.is_final
-        if has_final or not any(each.uses_words for each in self.config.stages.overlap):
+        if has_final or not any(each.uses_words for each in self._config.stages.overlap):
             return False
-        wait = self.config.options.timeouts.stream_idle if stt_working else WAIT_FOR_WORDS
+        wait = transcript_wait(self._config.options) if stt_working else WAIT_FOR_WORDS
         return not self._timers.due(closed_at + wait)
 
     def _ask(self, overlap: Overlap, floor: FloorView, *, last: bool) -> None:
-        asking = overlap.asking
-        first = asking.first_of_speech and not asking.count
-        asking.waiting, asking.next_at = True, self._timers.now + ASK_EVERY
-        asking.count += 1
+        first = overlap.requests.first_of_speech and not overlap.requests.count
+        overlap.requests.sent(self._timers.now)
+        heard, said, options = overlap.heard, floor.agent_said, self._config.options
         self._effects.append(
-            AskOverlap(
-                overlap.id,
-                overlap.start,
-                first,
-                last,
-                overlap.heard,
-                floor.agent_said,
-                self.config.options,
-            )
+            AskOverlap(overlap.id, overlap.start, first, last, heard, said, options)
         )
 
-    def _sweep(self, overlap: Overlap) -> None:
+    # Verdicts, and what becomes of held words.
+
+    def _settle_held_words(self, overlap: Overlap) -> None:
         """Held words are an answer if the speech ended just after them, and are dropped if not."""
-        boundary = self.config.options.interruption.backchannel_boundary[1]
+        boundary = self._config.options.interruption.backchannel_boundary[1]
         answer_until = (overlap.held[-1].end or overlap.start) + boundary
-        left_at = overlap.speech_left_at
-        is_answer = (
-            overlap.speech_played_out and left_at is not None and left_at <= answer_until + ROUNDING
-        )
-        if is_answer:
-            overlap.plain = True
-        if not overlap.holds_words or (self._detector_dead and left_at is None):
+        speech_is_over = overlap.speech_left_at is not None
+        if overlap.speech_played_out_by(answer_until + ROUNDING):
+            overlap.exempt(Exemption.AT_END)
+        if not overlap.holds_words or (self._detector_failed and not speech_is_over):
             self._release(overlap)
-        elif overlap.verdict and (
-            left_at is not None or self._timers.due(answer_until + 10 * ROUNDING)
-        ):
+        elif overlap.verdict and (speech_is_over or self._timers.due(answer_until + _JUST_AFTER)):
             self._drop(overlap)
-
-    def _trigger(self, overlap: Overlap, reason: str) -> None:
-        self._effects.append(Trigger(reason, overlap.start, min(overlap.end, self._timers.now)))
-        overlap.plain = True
-        self._conclude(overlap, "interruption")
-        self._release(overlap)
-
-    def _release(self, overlap: Overlap) -> None:
-        self._effects += overlap.held
-        overlap.held = []
-
-    def _drop(self, overlap: Overlap) -> None:
-        text = join_text(*(each.text for each in overlap.held if each.is_final))
-        overlap.held = []
-        if text:
-            self._effects.append(UserTurnDropped(text, "backchannel"))
 
     def finish(self) -> None:
         """Settle everything now: the call is over, or the turn was ended from outside."""
@@ -325,40 +265,32 @@ class OverlapGate:
             self._finish(overlap)
 
     def _finish(self, overlap: Overlap) -> None:
-        self._conclude(overlap, "none")
-        self._drop(overlap) if overlap.holds_words else self._release(overlap)
+        self._conclude(overlap, Verdict.UNDECIDED)
+        if overlap.holds_words:
+            self._drop(overlap)
+        else:
+            self._release(overlap)
+
+    def _trigger(self, overlap: Overlap, reason: Reason) -> None:
+        self._effects.append(Trigger(reason, overlap.start, min(overlap.end, self._timers.now)))
+        overlap.exempt(Exemption.TRIGGERED)
+        self._conclude(overlap, Verdict.INTERRUPTION)
+        # Late words can overrule a verdict that was reported already.
+        self._release(overlap)
 
     def _conclude(self, overlap: Overlap, verdict: Verdict) -> None:
         if overlap.verdict is not None:
             return
-        overlap.verdict = verdict
+        report = overlap.conclude(verdict, self._timers.now)
         if overlap.holds_words:
             self._effects.append(WasBackchannel())
         else:
             self._release(overlap)
-        self._effects += _report(overlap, self._timers.now)
-        overlap.asking.audio = None
+        self._effects += report
 
+    def _release(self, overlap: Overlap) -> None:
+        self._effects += overlap.take_held()
 
-def _report(overlap: Overlap, now: float) -> list[Event]:
-    asking, answer = overlap.asking, overlap.asking.answer
-    interrupted, delay = overlap.verdict == "interruption", now - overlap.start
-    total = asking.total_duration
-    prediction = total if answer.prediction_duration is None else answer.prediction_duration
-    backchannel = overlap.verdict == "backchannel"
-    return [
-        OverlappingSpeech(
-            is_interruption=interrupted,
-            probability=answer.probability,
-            probabilities=answer.probabilities,
-            overlap_started_at=overlap.start,
-            detection_delay=delay,
-            prediction_duration=prediction,
-            total_duration=total,
-            num_requests=asking.count,
-            audio=asking.audio,
-        ),
-        MetricsCollected(
-            InterruptionMetrics(delay, prediction, total, +interrupted, +backchannel, asking.count)
-        ),
-    ]
+    def _drop(self, overlap: Overlap) -> None:
+        if text := join_text(*(each.text for each in overlap.take_held() if each.is_final)):
+            self._effects.append(UserTurnDropped(text, Reason.BACKCHANNEL))

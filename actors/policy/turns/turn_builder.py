@@ -2,38 +2,45 @@
 
 import math
 
-from attrs import define, field
+from attrs import define, field, frozen
 
 from ...messages.audio import SpeechContinued, SpeechEnded, SpeechPaused, SpeechStarted, VADEvent
 from ...messages.events import UserTurnDropped
+from ...messages.reasons import Reason
 from ...messages.transcripts import Transcript
 from ...messages.turns import (
     AskTurnModel,
     Configure,
     FloorView,
     TurnAmended,
+    TurnCommitted,
     TurnOutput,
     WordsHeard,
 )
 from ...text.words import has_words
-from ..timers import ROUNDING, Timers
+from ..settings import transcript_wait
+from ..timers import Timers
 from .endpointing import Pace
-from .user_turn import LastCommit, Question, UserTurn, Voice
+from .user_turn import TIME_SLACK, LastCommit, Over, UserTurn
+from .voice import Voice, VoicePhase
 
-TAIL_WINDOW = 1.0
-"""An untimed transcript this soon after a commit belongs to that turn."""
 TALKED_THROUGH = 1.0
 """Speech this soon after a commit shows that the commit came too early."""
-_TIME_SLACK = 0.3
 
 
-@define
-class Leftover:
-    """A turn that ended undecided. Its transcript may still come, until new speech does."""
+@frozen
+class UndecidedTurn:
+    """A turn that ended without its transcript, which may still come until new speech does."""
 
     turn: UserTurn
     until: float
-    cleared: bool = False
+    cleared: bool
+    """The application threw it away, so its words are to be dropped when they come."""
+
+    def owns(self, transcript: Transcript, now: float) -> bool:
+        start = transcript.start
+        spoken_later = start is not None and start > self.turn.end + TIME_SLACK
+        return now <= self.until and not spoken_later
 
 
 @define
@@ -43,125 +50,137 @@ class TurnBuilder:
     _out: list[TurnOutput]
     _id_prefix: str
     floor: FloorView = field(factory=FloorView)
-    floor_left_at: float = -1.0
     voice: Voice = field(factory=Voice)
     turn: UserTurn | None = None
-    pace: Pace = field(factory=Pace)
-    last_commit: LastCommit | None = None
-    _leftover: Leftover | None = None
-    _count: int = 0
+    _floor_left_at: float = -1.0
+    _pace: Pace = field(factory=Pace)
+    _last_commit: LastCommit | None = None
+    _undecided: UndecidedTurn | None = None
+    _turns: int = 0
     _questions: int = 0
 
-    def item_id(self, turn: UserTurn | None) -> str:
-        """The id that this turn's message will have. With no turn, a new one."""
-        if turn is None:
-            self._count += 1
-        return f"{self._id_prefix}_{self._count if turn is None else turn.id}"
+    def configure(self, config: Configure) -> None:
+        self.config = config
+
+    def see_floor(self, floor: FloorView) -> None:
+        if self.floor.speech_id not in (None, floor.speech_id):
+            self._floor_left_at = self._timers.now
+        self.floor = floor
+
+    def item_id(self, turn: UserTurn) -> str:
+        """The id that this turn's message will have."""
+        return f"{self._id_prefix}_{turn.id}"
+
+    def new_item_id(self) -> str:
+        """For a message that no spoken turn stands behind."""
+        self._turns += 1
+        return f"{self._id_prefix}_{self._turns}"
+
+    # Opening and ending a turn.
+
+    def open_turn(self, start: float, end: float, pause: float | None = None) -> UserTurn:
+        now, over = self._timers.now, Over.of(self.floor)
+        self._turns += 1
+        self.turn = UserTurn(
+            self._turns, start, end, now, now, now, self.voice.speaking, over, pause=pause
+        )
+        return self.turn
+
+    def end_turn(self) -> None:
+        self.turn = None
+
+    def drop(self, turn: UserTurn, reason: Reason) -> None:
+        self.turn = None
+        if turn.words:
+            self._out.append(UserTurnDropped(turn.words.text, reason))
+
+    def leave_undecided(self, turn: UserTurn, *, cleared: bool = False) -> None:
+        until = self._timers.now + transcript_wait(self.config.options)
+        self.turn, self._undecided = None, UndecidedTurn(turn, until, cleared)
+
+    def commit(self, turn: UserTurn) -> TurnCommitted:
+        now, voice = self._timers.now, self.voice
+        start = max(turn.start, self._last_commit.end if self._last_commit else 0.0)
+        cut_short = voice.voiced and voice.speaking and turn.stt_ended_at is None
+        end = max(start, now if cut_short else turn.end)
+        self.turn, self._last_commit = None, LastCommit(self.item_id(turn), now, end)
+        return TurnCommitted(self.item_id(turn), turn.words.text, "voice", start, end)
+
+    # Sounds.
 
     def hear(self, event: VADEvent) -> None:
-        now, voice = self._timers.now, self.voice
+        now = self._timers.now
         match event:
             case SpeechStarted(start):
-                muted = self.turn is not None and self.turn.stuck and not self.turn.words
-                self.voice = Voice(start, start, True, True, now, now, muted)
-                self._sound_began(start, new_sound=True)
+                only_noise = self.turn is not None and self.turn.stuck and not self.turn.words
+                self.voice = Voice.started(start, now, ignored=only_noise)
+                self._sound_began(start, is_new=True)
             case SpeechContinued(start):
-                voice.voiced, voice.voiced_at = True, now
-                self._sound_began(start, new_sound=False)
+                self.voice.resume(now)
+                self._sound_began(start, is_new=False)
             case SpeechPaused(end) | SpeechEnded(_, end):
-                voice.voiced, voice.end = False, end
-                voice.is_open = isinstance(event, SpeechPaused)
-                if self.turn is not None and not voice.muted:
-                    self.turn.silent_since = now
-                    if self.turn.stt_ended_at is None or voice.voiced_at > self.turn.stt_ended_at:
-                        self.turn.end = max(end, self.turn.start)
+                over = isinstance(event, SpeechEnded)
+                self.voice.fall_quiet(end, VoicePhase.ENDED if over else VoicePhase.PAUSED)
+                if self.turn is not None and not self.voice.ignored:
+                    self.turn.sound_stopped(self.voice, now)
 
-    def _sound_began(self, start: float, *, new_sound: bool) -> None:
-        if self.voice.muted:
+    def _sound_began(self, start: float, *, is_new: bool) -> None:
+        if self.voice.ignored:
             return
         self._new_speech()
         turn = self.turn
         if turn is None:
-            turn, last = self.open_turn(start, start), self.last_commit
-            if last and start - last.at < TALKED_THROUGH and self.floor.phase != "playing":
-                turn.pause = start - last.end
-        elif new_sound and (turn.words or turn.words.final_at is None):
-            turn.pause = start - turn.end if turn.words else None
-        if new_sound and not turn.words:
-            turn.trigger = None
-        turn.by_vad, turn.words.none_found = True, False
+            turn = self.open_turn(start, start, self._pause_since_commit(start))
+        elif is_new:
+            turn.sound_began(start)
+        turn.hear_sound(is_new=is_new)
+
+    def _pause_since_commit(self, start: float) -> float | None:
+        last = self._last_commit
+        if last and start - last.at < TALKED_THROUGH and self.floor.phase != "playing":
+            return start - last.end
+        return None
 
     def _new_speech(self) -> None:
-        self._leftover = None
-        if self.last_commit is not None:
-            self.last_commit.spoke_since = True
+        """From here on, a transcript without times cannot belong to an earlier turn."""
+        self._undecided = None
+        if self._last_commit is not None:
+            self._last_commit.new_speech()
 
-    def open_turn(self, start: float, end: float) -> UserTurn:
-        now, floor = self._timers.now, self.floor
-        over = None if floor.phase == "empty" else "speech"
-        if floor.protected and floor.phase == "playing":
-            over = "protected"
-        self._count += 1
-        self.turn = UserTurn(self._count, start, end, now, now, now, self.voice.speaking, over)
-        return self.turn
-
-    def leave_undecided(self, turn: UserTurn, *, cleared: bool = False) -> None:
-        until = self._timers.now + self.config.options.timeouts.stream_idle
-        self.turn, self._leftover = None, Leftover(turn, until, cleared)
+    # Transcripts.
 
     def read(self, transcript: Transcript) -> None:
         """Give a transcript to the turn in which it was spoken."""
-        if self._belongs_to_cleared_turn(transcript) or self._amends_last_commit(transcript):
-            return
-        worded = has_words(transcript.text)
+        now, worded = self._timers.now, has_words(transcript.text)
+        undecided = self._undecided
+        if undecided is not None and not undecided.owns(transcript, now):
+            undecided = None
+        if undecided is not None and undecided.cleared:
+            return self._drop_cleared(transcript)
+        if worded and (last := self._last_commit) is not None:
+            is_tail = last.is_tail(transcript, self.voice, now)
+            last.note(transcript, is_tail=is_tail)
+            if is_tail:
+                return self._amend(last, transcript)
         if self.turn is None and not worded and (transcript.is_final or transcript.end_of_turn):
             return
         if worded:
-            self.voice.muted = False
-        turn = self.turn or self._revive(transcript) or self._open_from(transcript)
-        if worded:
-            self._note_words(turn, transcript)
-        turn.words.add(transcript, self._timers.now)
-        if transcript.is_final and not turn.words and not self.voice.voiced:
-            about_earlier_sound = transcript.end is not None and transcript.end < self.voice.start
-            turn.words.none_found = not about_earlier_sound
-        self._note_turn_end(turn, transcript)
-        if worded and (transcript.is_final or transcript.eager) and self.has_enough_words(turn):
-            length = max(turn.end, self.voice.until(self._timers.now)) - turn.start
-            self._out.append(
-                WordsHeard(
-                    turn.id, self.item_id(turn), turn.words.text, length, transcript.is_final
-                )
-            )
+            self.voice.heed()
+        if self.turn is None and undecided is not None:
+            self.turn, self._undecided = undecided.turn, None
+        self._add(self.turn or self._open_from(transcript), transcript)
 
-    def _note_words(self, turn: UserTurn, transcript: Transcript) -> None:
-        now, start, voice = self._timers.now, transcript.start, self.voice
-        if start is not None and not turn.words:
-            # Noise may have opened the turn before its first words were spoken.
-            if start > turn.end + _TIME_SLACK and not voice.voiced:
-                turn.start, turn.by_vad = start, False
-            elif start >= voice.start - _TIME_SLACK:
-                turn.start = max(turn.start, voice.start)
-        if not turn.by_vad or (start is not None and start > turn.end and not voice.is_open):
-            turn.end = now if transcript.end is None else transcript.end
-            turn.silent_since = now
-        if turn.pause is not None and transcript.is_final and self.floor.phase != "playing":
-            self.pace.learn(turn.pause, self.config.options.endpointing)
-            turn.pause = None
-        turn.heard_at, turn.stuck = now, False
-
-    def _note_turn_end(self, turn: UserTurn, transcript: Transcript) -> None:
-        if self.config.options.turn_detection != "stt":
+    def _drop_cleared(self, transcript: Transcript) -> None:
+        if not transcript.is_final:
             return
-        now = self._timers.now
-        if transcript.end_of_turn:
-            turn.stt_ended_at = now
-            if transcript.end is not None:
-                turn.end = transcript.end
-            elif self.voice.voiced:
-                turn.end = now
-        elif not transcript.is_final:
-            turn.stt_ended_at = None
+        if not transcript.more:
+            self._undecided = None
+        if has_words(transcript.text):
+            self._out.append(UserTurnDropped(transcript.text.strip(), Reason.CLEARED))
+
+    def _amend(self, last: LastCommit, transcript: Transcript) -> None:
+        if transcript.is_final:
+            self._out.append(TurnAmended(last.item_id, transcript.text.strip()))
 
     def _open_from(self, transcript: Transcript) -> UserTurn:
         self._new_speech()
@@ -172,75 +191,68 @@ class TurnBuilder:
             now if transcript.end is None else transcript.end,
         )
 
-    def _current_leftover(self, transcript: Transcript) -> Leftover | None:
-        leftover, start = self._leftover, transcript.start
-        if leftover is None or self._timers.now > leftover.until:
-            return None
-        spoken_later = start is not None and start > leftover.turn.end + _TIME_SLACK
-        return None if spoken_later else leftover
+    def _add(self, turn: UserTurn, transcript: Transcript) -> None:
+        now, options, worded = self._timers.now, self.config.options, has_words(transcript.text)
+        if worded:
+            turn.place_words(transcript, self.voice, now)
+            turn.words_arrived(now)
+        # Words over a speech that plays on are a backchannel, which teaches nothing.
+        teaches = worded and transcript.is_final and self.floor.phase != "playing"
+        if teaches and (pause := turn.take_pause()) is not None:
+            self._pace.learn(pause, options.endpointing)
+        turn.words.add(transcript, now, self.voice)
+        if options.turn_detection == "stt":
+            turn.follow_stt(transcript, self.voice, now)
+        if worded and (transcript.is_final or transcript.eager) and self.has_enough_words(turn):
+            length = max(turn.end, self.voice.until(now)) - turn.start
+            item_id, text = self.item_id(turn), turn.words.text
+            self._out.append(WordsHeard(turn.id, item_id, text, length, transcript.is_final))
 
-    def _revive(self, transcript: Transcript) -> UserTurn | None:
-        if (leftover := self._current_leftover(transcript)) is None:
-            return None
-        self.turn, self._leftover = leftover.turn, None
-        return self.turn
-
-    def _belongs_to_cleared_turn(self, transcript: Transcript) -> bool:
-        leftover = self._current_leftover(transcript)
-        if leftover is None or not leftover.cleared:
-            return False
-        if transcript.is_final:
-            self._leftover = leftover if transcript.more else None
-            if has_words(transcript.text):
-                self._out.append(UserTurnDropped(transcript.text.strip(), "cleared"))
-        return True
-
-    def _amends_last_commit(self, transcript: Transcript) -> bool:
-        last = self.last_commit
-        if last is None or not has_words(transcript.text):
-            return False
-        if transcript.start is not None and transcript.end is not None:
-            began_before_new_sound = self.voice.start < last.end or transcript.start < last.end
-            is_tail = transcript.end <= last.at + ROUNDING and began_before_new_sound
-        else:
-            in_time = last.tail_open or self._timers.now <= last.at + TAIL_WINDOW + ROUNDING
-            is_tail = in_time and not last.spoke_since
-        last.tail_open = is_tail and not transcript.is_final
-        if is_tail and transcript.is_final:
-            self._out.append(TurnAmended(last.item_id, transcript.text.strip()))
-        return is_tail
+    # Whether a turn counts, and when it is over.
 
     def has_enough_words(self, turn: UserTurn) -> bool:
         options = self.config.options.interruption
-        if not options.min_words or turn.over is None:
+        if not options.min_words or turn.over is Over.SILENCE:
             return True
+        # Words at the very end of a speech answer it, and interrupt nothing.
         spoken_until = self._timers.now if self.voice.voiced else turn.end
-        if turn.opened_at <= self.floor_left_at <= spoken_until + options.backchannel_boundary[1]:
+        if turn.opened_at <= self._floor_left_at <= spoken_until + options.backchannel_boundary[1]:
             return True
         return len(self.config.stages.split_words(turn.words.text)) >= options.min_words
 
+    def is_discarded(self, turn: UserTurn) -> bool:
+        talked_past_it = turn.opened_at <= self._floor_left_at < turn.end
+        wanted = self.config.options.interruption.discard_if_protected
+        return wanted and turn.over is Over.PROTECTED_SPEECH and not talked_past_it
+
+    @property
+    def _asks_model(self) -> bool:
+        # The model is asked in the VAD's closing silence, so that its answer is ready at the end.
+        return self.config.options.turn_detection == "model" and not self.voice.voiced
+
+    def ask_turn_model(self, turn: UserTurn) -> None:
+        """Ask whether the turn is over, unless that was asked about these very words."""
+        if not self._asks_model or turn.current_question is not None:
+            return
+        self._questions += 1
+        turn.ask(self._questions)
+        text, said, pauses = turn.words.finals, self.floor.agent_said, tuple(self._pace.pauses)
+        self._out.append(AskTurnModel(self._questions, text, turn.start, turn.end, said, pauses))
+
     def commit_time(self, turn: UserTurn) -> float:
+        """Infinite while it depends on something that has not happened yet."""
         options, ended_at = self.config.options, turn.stt_ended_at
         speaking, answer = self.voice.speaking, None
         if options.turn_detection == "stt":
             if ended_at is None:
                 # An STT that never ends the turn must not keep its words from an answer.
-                return math.inf if speaking else turn.heard_at + options.timeouts.stream_idle
+                return math.inf if speaking else turn.heard_at + transcript_wait(options)
             speaking = speaking and self.voice.voiced_at > ended_at
-        elif options.turn_detection == "model" and not self.voice.voiced:
-            question = self._question(turn)
-            if not question.answered:
+        elif self._asks_model:
+            question = turn.current_question
+            if question is None or not question.answered:
                 return math.inf
             answer = question.answer
         if speaking:
             return math.inf
-        return turn.end + self.pace.delay(turn.words.finals, answer, options.endpointing)
-
-    def _question(self, turn: UserTurn) -> Question:
-        question, text = turn.question, turn.words.finals
-        if question is None or (question.text, question.end) != (text, turn.end):
-            self._questions += 1
-            question = turn.question = Question(self._questions, text, turn.end)
-            said, pauses = self.floor.agent_said, tuple(self.pace.pauses)
-            self._out.append(AskTurnModel(question.id, text, turn.start, turn.end, said, pauses))
-        return question
+        return turn.end + self._pace.delay(turn.words.finals, answer, options.endpointing)

@@ -1,0 +1,59 @@
+"""The final transcript that the STT still owes."""
+
+from attrs import define, evolve
+
+from ...messages.options import Options
+from ...messages.transcripts import Transcript
+from ...text.words import bare, join_text, split_words
+from ..settings import transcript_wait
+from .voice import Voice
+
+
+@define
+class PendingFinal:
+    _interim: Transcript | None = None
+    """With no text, the STT has only said that it is working on a sound."""
+    _since: float = 0.0
+    _promoted: str = ""
+    """Interim words that stood in for a final, which may yet come and repeat them."""
+
+    def __bool__(self) -> bool:
+        return self._interim is not None
+
+    def overdue_at(self, voice: Voice, options: Options) -> float | None:
+        if self._interim is None:
+            return None
+        if self._interim.text:
+            return self._since + transcript_wait(options)
+        # An STT that works on whole utterances has nothing to say until the sound is over.
+        return None if voice.speaking else max(self._since, voice.end) + transcript_wait(options)
+
+    def take_in(self, transcript: Transcript, now: float) -> Transcript:
+        """Note a transcript, and return it without the words that were promoted already."""
+        fresh = self._without_promoted(transcript)
+        if transcript.is_final:
+            self._promoted = "" if transcript.text else self._promoted
+            self._interim = Transcript("", is_final=False) if transcript.more else None
+        elif transcript.end_of_turn:
+            return fresh  # It marks a time, and promises nothing.
+        elif fresh.text or self._interim is None:
+            self._interim = fresh
+        self._since = now
+        return fresh
+
+    def promote(self) -> Transcript | None:
+        """Give up on the final. Returns the interim's words, to stand in for it."""
+        interim, self._interim = self._interim, None
+        if interim is None or not interim.text:
+            return None
+        self._promoted = join_text(self._promoted, interim.text)
+        return evolve(interim, is_final=True)
+
+    def _without_promoted(self, transcript: Transcript) -> Transcript:
+        if not self._promoted:
+            return transcript
+        given, words = split_words(self._promoted), split_words(transcript.text)
+        count = len(given)
+        if not given or list(map(bare, words[:count])) != list(map(bare, given)):
+            return transcript
+        return evolve(transcript, text=join_text(*words[count:]), words=transcript.words[count:])
