@@ -8,7 +8,8 @@ import subprocess
 import sys
 import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -132,15 +133,42 @@ def test_processes_that_start_together_download_once(store):
     assert (store.root / "maker--vad" / "model.onnx").read_bytes() == WEIGHTS
 
 
-def test_a_model_comes_out_of_a_wheel_that_pip_finds(store, tmp_path, monkeypatch):
+@pytest.fixture
+def address(tmp_path, monkeypatch):
+    """Serves the test's folder."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+def test_a_model_comes_from_its_address_with_progress_and_no_pip(store, address, tmp_path, capfd):
+    (tmp_path / "model.onnx").write_bytes(WEIGHTS)
+    source = Source(name="vad", kind="vad", files=PINNED, url=address, wheel="vad==1.0")
+    assert (store.install(source) / "model.onnx").read_bytes() == WEIGHTS
+    shown = capfd.readouterr().err
+    assert "model.onnx: 100%" in shown
+    assert "Asking pip" not in shown
+
+
+def test_a_wrong_file_at_the_address_is_never_installed(store, address, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(b"other")
+    with pytest.raises(ConfigError, match=r"model\.onnx from http.*SHA-256"):
+        store.install(Source(name="vad", kind="vad", files=PINNED, url=address))
+
+
+def test_pip_finds_the_wheel_where_the_address_fails(store, address, tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "vad-1.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("model.onnx", WEIGHTS)
+        wheel.writestr("vad/data/model.onnx", WEIGHTS)
         wheel.writestr("vad-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\n")
         metadata = "Metadata-Version: 2.1\nName: vad\nVersion: 1.0\nRequires-Dist: torch\n"
         wheel.writestr("vad-1.0.dist-info/METADATA", metadata)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", tmp_path.as_uri())
-    folder = store.install(Source(name="vad", kind="vad", files=PINNED, wheel="vad==1.0"))
+    source = Source(name="vad", kind="vad", files=PINNED, url=address, wheel="vad==1.0")
+    folder = store.install(source)
     assert (folder / "model.onnx").read_bytes() == WEIGHTS
 
 
@@ -153,7 +181,7 @@ def test_a_missing_package_gets_the_command_that_mends_it(store, monkeypatch, ab
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n in absent else real(n))
     monkeypatch.setenv("PATH", "")
     with pytest.raises(ConfigError, match=advice):
-        store.get("silero")
+        store.install(Source(name="vad", kind="vad", files=PINNED, wheel="vad==1.0"))
 
 
 def test_an_edit_to_a_users_own_model_is_noticed(store, tmp_path):

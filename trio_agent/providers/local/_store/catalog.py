@@ -25,7 +25,7 @@ _VOICE_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)
 
 @attrs.frozen(kw_only=True)
 class Source:
-    """Where a model's files come from: one of ``repository``, ``wheel`` and ``folder``."""
+    """Where a model's files come from: a hub ``repository``, a ``url`` or a ``folder``."""
 
     name: str
     kind: Kind
@@ -33,7 +33,10 @@ class Source:
     """Each file's SHA-256, where it is known."""
     repository: str | None = None
     revision: str | None = None
+    url: str | None = None
+    """The address that the files' names are added to."""
     wheel: str | None = None
+    """Its maker's package, which holds the same files, for where the address is out of reach."""
     folder: Path | None = None
     default: bool = False
     licence: str = ""
