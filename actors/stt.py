@@ -21,16 +21,16 @@ _REST_WITHOUT_VAD = 5.0
 
 
 class _Audio(trio.abc.ReceiveChannel[STTInput]):
-    """The backlog, then live audio. It runs in the provider's task, which saves a task switch."""
+    """Buffered audio, then live. It runs in the provider's task, which saves a task switch."""
 
     def __init__(
         self,
         live: trio.MemoryReceiveChannel[STTInput],
-        backlog: STTReplayBuffer,
+        buffer: STTReplayBuffer,
         stream: Stream[STT],
     ) -> None:
-        self._live, self._backlog, self._stream = live, backlog, stream
-        self._replay = backlog.replay()
+        self._live, self._buffer, self._stream = live, buffer, stream
+        self._replay = buffer.replay()
         self.seconds = 0.0
 
     async def receive(self) -> STTInput:
@@ -38,10 +38,10 @@ class _Audio(trio.abc.ReceiveChannel[STTInput]):
             await trio.lowlevel.checkpoint()
             item = self._replay.popleft()
         else:
-            if self._backlog.is_quiet:
+            if self._buffer.is_quiet:
                 self._stream.is_quiet()
             item = await self._live.receive()
-            self._backlog.add(item)
+            self._buffer.add(item)
         if isinstance(item, AudioFrame):
             self.seconds += item.duration
         return item
@@ -69,13 +69,13 @@ async def stt(
     turn_detector: Outbox[Transcript],
     reports: Outbox[SupervisorInput],
 ) -> None:
-    backlog = STTReplayBuffer()
+    buffer = STTReplayBuffer()
 
     async def transcribe(stages: Stages, stream: Stream[STT], provider: STT) -> None:
-        audio = _Audio(live, backlog, stream)
+        audio = _Audio(live, buffer, stream)
 
         async def take(transcript: Transcript) -> None:
-            backlog.note(transcript)
+            buffer.note(transcript)
             if transcript.is_final:
                 stream.produced()
                 reports.post(MetricsCollected(STTMetrics(provider.label, audio.seconds)))
@@ -92,12 +92,12 @@ async def stt(
     async def wait_for_speech(*, has_vad: bool) -> None:
         with trio.move_on_after(float("inf") if has_vad else _REST_WITHOUT_VAD):
             async for item in live:
-                backlog.add(item)
+                buffer.add(item)
                 if isinstance(item, SpeechStarted):
                     return
 
     async def run(stages: Stages) -> None:
-        backlog.has_vad = bool(stages.vad)
+        buffer.has_vad = bool(stages.vad)
         stream = Stream("stt", stages.stt, reports)
         while stages.stt:
             await stream.keep_up(lambda provider: transcribe(stages, stream, provider))

@@ -17,7 +17,7 @@ class Transcript:
     """Text for the audio since the last final. An interim replaces the interim before it.
 
     An empty interim means "I am working on a sound, and a final will follow". An empty final means
-    "that stretch had no words". Times are on the session's clock, never the vendor's.
+    "that sound had no words". Times are on the session's clock, never the vendor's.
     """
 
     text: str

@@ -185,7 +185,7 @@ async def test_the_vad_finds_the_same_whether_it_keeps_up_or_catches_up(runtime,
 
 
 @models
-async def test_in_a_crowd_a_broken_or_cancelled_stream_stays_alone(runtime, speak):
+async def test_in_a_batch_a_broken_or_cancelled_stream_stays_alone(runtime, speak):
     vad, clip, found = await ready(SileroVAD(), runtime), frames(speak(QUESTION)), []
     sender, receiver = trio.open_memory_channel(10)
     sender.send_nowait(clip[0])

@@ -43,7 +43,7 @@ class Step:
     """The time of the first sample, a little before the sound."""
 
 
-class _Tape:
+class _RecentAudio:
     def __init__(self) -> None:
         self._frames: deque[AudioFrame] = deque()
         self.end = 0.0
@@ -69,10 +69,10 @@ class _Tape:
 
 
 class UtteranceSegmenter:
-    """A stretch is the sound since the last final. Each one ends in exactly one final."""
+    """An utterance is the sound since the last final. Each one ends in exactly one final."""
 
     def __init__(self, *, glances: bool = True) -> None:
-        self._tape = _Tape()
+        self._audio = _RecentAudio()
         self._glances = glances
         self._settled = 0.0
         self._start: float | None = None
@@ -92,7 +92,7 @@ class UtteranceSegmenter:
         steps = []
         match item:
             case AudioFrame():
-                self._tape.add(item)
+                self._audio.add(item)
             case SpeechStarted(start) | SpeechContinued(start):
                 steps = (self.close() if self._due == "final" else []) + self._open(start)
                 self._quiet_since = self._due = None
@@ -106,20 +106,20 @@ class UtteranceSegmenter:
             case InputEnabled(False):
                 steps = self.close()
         steps += self._advance()
-        self._tape.forget_before(max(self._settled, self._tape.end - _KEPT))
+        self._audio.forget_before(max(self._settled, self._audio.end - _KEPT))
         return steps
 
     def close(self) -> list[Step]:
         if self._start is None:
             return []
-        end = self._tape.end if self._quiet_since is None else self._quiet_since
+        end = self._audio.end if self._quiet_since is None else self._quiet_since
         step = self._step("final", self._start, end, _AFTER)
         self._settled = max(self._settled, step.end)
         self._start = self._quiet_since = self._due = None
         return [step]
 
     def _flush(self) -> list[Step]:
-        speaking, now = self.is_open and self._quiet_since is None, self._tape.end
+        speaking, now = self.is_open and self._quiet_since is None, self._audio.end
         steps = self.close() or [Step("final", now, now, np.zeros(0, np.float32))]
         return steps + self._open(now) if speaking else steps
 
@@ -134,8 +134,8 @@ class UtteranceSegmenter:
         if self._start is None:
             return []
         if self._quiet_since is None:
-            return self._keep_up(self._start, self._tape.end)
-        if self._due is None or self._tape.end < self._quiet_since + _AFTER:
+            return self._keep_up(self._start, self._audio.end)
+        if self._due is None or self._audio.end < self._quiet_since + _AFTER:
             return []
         if self._due == "final":
             return self.close()
@@ -145,7 +145,7 @@ class UtteranceSegmenter:
     def _keep_up(self, start: float, now: float) -> list[Step]:
         """Settles the start of a long turn, so that little is left to do when it ends."""
         if now - start > _LONGEST + 1:
-            length = piece_length(self._tape.between(start, now), _LONGEST) / LISTENING_RATE
+            length = piece_length(self._audio.between(start, now), _LONGEST) / LISTENING_RATE
             step = self._step("final", start, start + length)
             self._start = self._settled = step.end
             return [step]
@@ -158,4 +158,4 @@ class UtteranceSegmenter:
         self, kind: Literal["glance", "draft", "final"], start: float, end: float, after: float = 0
     ) -> Step:
         origin = max(start - _BEFORE, self._settled)
-        return Step(kind, start, max(start, end), self._tape.between(origin, end + after), origin)
+        return Step(kind, start, max(start, end), self._audio.between(origin, end + after), origin)

@@ -14,12 +14,12 @@ from trio_agent.actors.core.ticker import PERIOD
 from trio_agent.actors.messages.audio import VADEvent
 from trio_agent.actors.ports import VADInput
 
-_CROWD = 8
+_BATCH_FROM = 8
 """From this many streams on, they are read once a tick instead of waking for each chunk."""
-_THRONG = 32
+_HALVE_FROM = 32
 """From this many on, every second tick: half the rounds, for 10 ms more on average."""
-_PATIENCE = 0.25
-"""A stream in a crowd that gets no audio for this long is left to wait for some."""
+_IDLE_AFTER = 0.25
+"""A stream in the batch that gets no audio for this long is left to wait for some."""
 _MOST_ITEMS = 16
 
 
@@ -72,7 +72,7 @@ class VADBatchReader(Generic[S]):
         try:
             async for item in stream.audio:
                 stream.take(item)
-                if self._judge or (self._size >= _CROWD and not stream.events):
+                if self._judge or (self._size >= _BATCH_FROM and not stream.events):
                     await self._follow(stream)
                 while stream.events:
                     await events.send(stream.events.pop(0))
@@ -100,12 +100,12 @@ class VADBatchReader(Generic[S]):
                 stream.catch_up(began)
             if self._judge:
                 await self._judge(streams)
-            is_crowded = self._size >= _CROWD
+            is_batching = self._size >= _BATCH_FROM
             for stream in streams:
                 has_news = stream.events or stream.failure
-                rests = has_news or not is_crowded or began - stream.heard_at > _PATIENCE
+                rests = has_news or not is_batching or began - stream.heard_at > _IDLE_AFTER
                 if rests and stream in self._followed:
                     self._followed.pop(stream).set()
-            if is_crowded:
-                skipped = PERIOD if self._size >= _THRONG else 0.0
+            if is_batching:
+                skipped = PERIOD if self._size >= _HALVE_FROM else 0.0
                 await self._ticker.sleep_until(began + skipped + PERIOD / 100)

@@ -50,31 +50,31 @@ class EnergyVAD(VAD):
         self.chunk_duration = chunk_duration
         self._min_power = (threshold * 32768) ** 2
         self._min_silence = min_silence
-        self._crowd: VADBatchReader[_Meter] | None = None
+        self._reader: VADBatchReader[_Meter] | None = None
 
     async def prepare(self, runtime: Runtime) -> None:
-        await _crowd_of(runtime)
+        await _shared_reader(runtime)
 
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         # A copy, because this object may be serving calls on another runtime too.
         bound = copy.copy(self)
-        bound._crowd = await _crowd_of(call.runtime)
+        bound._reader = await _shared_reader(call.runtime)
         yield bound
 
     async def detect(
         self, audio: trio.MemoryReceiveChannel[VADInput], events: SendChannel[VADEvent]
     ) -> None:
         meter = _Meter(audio, VoiceTracker(min_silence=self._min_silence), self._min_power)
-        if self._crowd is not None:
-            return await self._crowd.run(meter, events)
+        if self._reader is not None:
+            return await self._reader.run(meter, events)
         async for item in audio:
             meter.take(item)
             while meter.events:
                 await events.send(meter.events.pop(0))
 
 
-async def _crowd_of(runtime: Runtime) -> VADBatchReader[_Meter]:
+async def _shared_reader(runtime: Runtime) -> VADBatchReader[_Meter]:
     async def gather() -> VADBatchReader[_Meter]:
         return VADBatchReader(runtime)
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 M = TypeVar("M")
 T = TypeVar("T")
 
-_LONGEST_COURTESY = 0.3
+_LONGEST_YIELD = 0.3
 
 
 class Cores:
@@ -32,7 +32,7 @@ class Cores:
     def __init__(self) -> None:
         self._queues: dict[Kind, trio.CapacityLimiter] = {}
         self._urgent = 0
-        self._calm = trio.Event()
+        self._idle = trio.Event()
 
     def queue(self, kind: Kind) -> trio.CapacityLimiter:
         return self._queues.setdefault(kind, trio.CapacityLimiter(1))
@@ -45,14 +45,14 @@ class Cores:
         finally:
             self._urgent -= 1
             if not self._urgent:
-                self._calm.set()
-                self._calm = trio.Event()
+                self._idle.set()
+                self._idle = trio.Event()
 
     async def give_way(self) -> None:
         """Waits for urgent work, but not for so long that a busy server starves the caller."""
         if self._urgent:
-            with trio.move_on_after(_LONGEST_COURTESY):
-                await self._calm.wait()
+            with trio.move_on_after(_LONGEST_YIELD):
+                await self._idle.wait()
 
 
 class LocalProvider(Provider, Generic[M]):

@@ -22,7 +22,7 @@ from ._base import LocalProvider, language_tag
 if TYPE_CHECKING:
     from ._models.whisper import Whisper
 
-_BACKLOG = 64
+_MOST_JOBS = 64
 _SHORTEST_WORD = 0.04
 _ONE_WORD = 0.5
 _ENOUGH_TO_TELL_THE_LANGUAGE = 1.5
@@ -30,7 +30,7 @@ _WHISPERS_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}
 
 
 class WhisperSTT(LocalProvider["Whisper"], STT):
-    """Transcribes each stretch of speech during the silence that closes it.
+    """Transcribes each utterance during the silence that closes it.
 
     `language` is a code, or "auto". With `interims`, it also transcribes while the user speaks.
     """
@@ -69,7 +69,7 @@ class WhisperSTT(LocalProvider["Whisper"], STT):
         except ConfigError as error:
             raise ProviderError(str(error), retryable=False) from error
         async with open_service_nursery() as nursery:
-            await _Listener(self, code, nursery).run(audio, transcripts)
+            await _Transcriber(self, code, nursery).run(audio, transcripts)
 
     def _code(self, language: str) -> str | None:
         code, known = language_tag(language).partition("-")[0], self._model().languages
@@ -95,18 +95,18 @@ class _Job:
     """Stays None if the job was overtaken."""
 
 
-class _Listener:
+class _Transcriber:
     """One call's stream. Jobs overtake each other, but their results go out in order."""
 
     def __init__(self, stt: WhisperSTT, language: str | None, nursery: trio.Nursery) -> None:
         self._stt, self._language, self._nursery = stt, language, nursery
-        self._stretches = UtteranceSegmenter(glances=stt.interims)
+        self._segmenter = UtteranceSegmenter(glances=stt.interims)
         self._interim: _Job | None = None
         self._finals_due = 0
         self._detected: str | None = None
 
     async def run(self, audio: ReceiveChannel[STTInput], out: SendChannel[Transcript]) -> None:
-        queue, queued = trio.open_memory_channel[tuple[Step, _Job]](_BACKLOG)
+        queue, queued = trio.open_memory_channel[tuple[Step, _Job]](_MOST_JOBS)
         self._nursery.start_soon(self._read, audio, queue)
         async for step, job in queued:
             await job.done.wait()
@@ -118,9 +118,9 @@ class _Listener:
         self, audio: ReceiveChannel[STTInput], queue: trio.MemorySendChannel[tuple[Step, _Job]]
     ) -> None:
         async for item in audio:
-            for entry in self._schedule(self._stretches.push(item)):
+            for entry in self._schedule(self._segmenter.push(item)):
                 await queue.send(entry)
-        for entry in self._schedule(self._stretches.close()):
+        for entry in self._schedule(self._segmenter.close()):
             await queue.send(entry)
         queue.close()
 
@@ -173,9 +173,9 @@ class _Listener:
 
     def _labelled(self, result: Transcript, step: Step) -> Transcript:
         if step.kind == "final":
-            return attrs.evolve(result, more=self._finals_due > 0 or self._stretches.is_open)
+            return attrs.evolve(result, more=self._finals_due > 0 or self._segmenter.is_open)
         finished = result.text.endswith((".", "?", "!")) and not result.text.endswith("...")
-        eager = finished and self._stretches.is_quiet_since(step.end)
+        eager = finished and self._segmenter.is_quiet_since(step.end)
         return attrs.evolve(result, is_final=False, eager=eager)
 
 

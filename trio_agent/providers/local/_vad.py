@@ -44,14 +44,14 @@ class SileroVAD(LocalProvider["Silero"], VAD):
             return VADBatchReader(runtime, Batcher(self._model()).judge)
 
         await super().prepare(runtime)
-        self._crowd = await runtime.shared((Batcher, self.model), gather)
+        self._reader = await runtime.shared((Batcher, self.model), gather)
 
     async def detect(
         self, audio: trio.MemoryReceiveChannel[VADInput], events: SendChannel[VADEvent]
     ) -> None:
         self._model()
         tracker = VoiceTracker(self.min_speech, self.min_silence)
-        await self._crowd.run(SileroStream(audio, tracker, self.threshold), events)
+        await self._reader.run(SileroStream(audio, tracker, self.threshold), events)
         for event in tracker.flush():
             await events.send(event)
 

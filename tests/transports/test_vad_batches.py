@@ -29,7 +29,7 @@ async def call(runtime, number, found):
 
 
 @pytest.mark.parametrize(("calls", "delay"), [(7, 0), (8, 0.02), (32, 0.04)])
-async def test_a_crowd_gets_the_same_events_a_bounded_time_later(calls, delay, autojump_clock):
+async def test_a_batch_gets_the_same_events_a_bounded_time_later(calls, delay, autojump_clock):
     alone, together = [], [[] for _ in range(calls)]
     async with open_runtime() as runtime:
         await call(runtime, 0, alone)

@@ -12,7 +12,7 @@ CHUNK = 0.04
 
 def play(script, *, glances=False):
     """From (voiced, seconds) and other inputs, to each step with the time that it came."""
-    tracker, stretches, steps, index = (
+    tracker, segmenter, steps, index = (
         VoiceTracker(min_silence=0.24),
         UtteranceSegmenter(glances=glances),
         [],
@@ -20,15 +20,15 @@ def play(script, *, glances=False):
     )
     for part in script:
         if not isinstance(part, tuple):
-            steps += [(index * CHUNK, step) for step in stretches.push(part)]
+            steps += [(index * CHUNK, step) for step in segmenter.push(part)]
             continue
         voiced, seconds = part
         for _ in range(round(seconds / CHUNK)):
             frame = AudioFrame(np.full(640, 8192 * voiced, np.int16), 16000, index * CHUNK)
             for item in [*tracker.push(voiced, frame.start, frame.end), frame]:
-                steps += [(frame.end, step) for step in stretches.push(item)]
+                steps += [(frame.end, step) for step in segmenter.push(item)]
             index += 1
-    return steps + [(index * CHUNK, step) for step in stretches.close()]
+    return steps + [(index * CHUNK, step) for step in segmenter.close()]
 
 
 def outline(steps):
@@ -45,7 +45,7 @@ def test_the_draft_comes_in_the_closing_silence_and_equals_the_final():
     assert np.array_equal(steps[1][1].samples, steps[2][1].samples)
 
 
-def test_a_short_pause_does_not_split_a_stretch():
+def test_a_short_pause_does_not_split_an_utterance():
     steps = play([(True, 1), (False, 0.12), (True, 1), (False, 1)])
     assert [row for row in outline(steps) if row[1] == "final"] == [(2.36, "final", 0, 2.12)]
 
