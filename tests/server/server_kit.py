@@ -14,7 +14,8 @@ from trio_agent._net import websocket as _websocket
 from trio_agent.actors.core.channels import open_service_nursery
 from trio_agent.providers.scripted import ScriptedLLM, ScriptedSTT
 from trio_agent.server import Limits, Settings, open_server
-from trio_agent.server._wire import Request
+from trio_agent.server._http import Request
+from trio_agent.server._routes import open_socket
 from trio_agent.server._worker import open_worker
 
 COUNTING = "one two three four five six seven eight nine ten"
@@ -143,7 +144,7 @@ async def memory_call(graph=None, handler=None, path="/ws", query=None, **settin
         open_worker(handler, graph or scripted_graph(), steady(**settings)) as worker,
         open_service_nursery() as nursery,
     ):
-        nursery.start_soon(worker.take_call, request, theirs)
+        nursery.start_soon(open_socket, worker, request, theirs)
         client = Client(ours)
         client.worker, client.nursery = worker, nursery
         yield client

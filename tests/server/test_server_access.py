@@ -1,14 +1,17 @@
 import time
 
+import jwt
 import pytest
 from server_kit import dial, get, refusal, scripted_graph, serving
 
 from trio_agent.actors.errors import ConfigError
-from trio_agent.server import Limits, Settings, TwilioAccount, _listener, open_server, sign_token
+from trio_agent.server import Limits, Settings, TwilioAccount, open_server, sign_token
 from trio_agent.server._access import authorize, check_address
-from trio_agent.server._wire import Refusal, Request
+from trio_agent.server._hosts import listener
+from trio_agent.server._http import Refusal, Request
+from trio_agent.server._protocols.carriers.twilio_access import check_signature
 
-SECRET = "test-secret"
+SECRET = "test-secret-of-thirty-two-letters"
 
 
 def verdict(settings, path="/ws", query=None, peer="127.0.0.1", prefix="", **headers):
@@ -21,7 +24,7 @@ def verdict(settings, path="/ws", query=None, peer="127.0.0.1", prefix="", **hea
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "", "::", "192.0.2.1", "example.com", "127.0.0.1.x"])
 async def test_another_address_needs_a_token(host, monkeypatch):
-    monkeypatch.setattr(_listener, "_bind", lambda *_: pytest.fail("it went on to bind"))
+    monkeypatch.setattr(listener, "_bind", lambda *_: pytest.fail("it went on to bind"))
     with pytest.raises(ConfigError, match="TRIO_AGENT_TOKEN"):
         async with open_server(graph=scripted_graph(), host=host, settings=Settings(token=" \n")):
             pass
@@ -61,31 +64,54 @@ def test_a_signed_token_carries_claims_until_it_expires(monkeypatch):
     settings, token = Settings(token=SECRET), sign_token(SECRET, ttl=60, claims={"user": "é7"})
     assert verdict(settings, query={"token": token}) == {"user": "é7"}
     assert verdict(settings, authorization=f"bearer {token}") == {"user": "é7"}
-    later = time.time() + 62
-    monkeypatch.setattr(time, "time", lambda: later)
+    earlier = time.time() - 62
+    monkeypatch.setattr(time, "time", lambda: earlier)
+    assert verdict(settings, query={"token": sign_token(SECRET, ttl=60)}) == "token"
+
+
+def test_any_jwt_library_can_mint_and_read_a_token():
+    def minted(key=SECRET, algorithm="HS256", **payload):
+        return verdict(Settings(token=SECRET), query={"token": jwt.encode(payload, key, algorithm)})
+
+    soon = time.time() + 60
+    assert minted(exp=soon, iat=soon, sub="7", plan="gold") == {"sub": "7", "plan": "gold"}
+    assert minted(user="7") == minted(exp=1) == minted(exp=soon, nbf=soon) == "token"
+    assert minted(None, "none", exp=soon) == minted(exp=soon, aud="another service") == "token"
+    assert jwt.decode(sign_token(SECRET, claims={"user": "7"}), SECRET, ["HS256"])["user"] == "7"
+
+
+def test_claims_may_have_the_names_that_a_jwt_reserves():
+    claims = {"exp": "trial", "aud": "gold", "claims": "3", "sub": "7"}
+    token = sign_token(SECRET, claims=claims)
+    assert verdict(Settings(token=SECRET), query={"token": token}) == claims
+
+
+def test_a_token_of_the_first_release_still_opens_calls(monkeypatch):
+    token = "4798512903.eyJ1c2VyIjogIlx1MDBlOTcifQ.gxGOVO5Oh0Trl1V-EMPuk8a6RPDBMABeD2KCybBqnjc"
+    settings = Settings(token="test-secret")
+    assert verdict(settings, query={"token": token}) == {"user": "é7"}
+    assert verdict(settings, query={"token": "9" + token}) == "token"
+    monkeypatch.setattr(time, "time", lambda: 4798512904)
     assert verdict(settings, query={"token": token}) == "token"
 
 
 def test_other_tokens_are_refused():
-    expiry, claims, signature = sign_token(SECRET).split(".")
+    header, claims, signature = sign_token(SECRET).split(".")
     other_claims = sign_token(SECRET, claims={"user": "1"}).split(".")[1]
-    altered = [f"9{expiry}.{claims}.{signature}", f"{expiry}.{other_claims}.{signature}"]
-    for token in ["", ".", "é", sign_token("another"), SECRET, *altered]:
+    altered = [f"{header}.{claims}.", f"{header}.{other_claims}.{signature}"]
+    for token in ["", ".", "é", sign_token(SECRET + "2"), SECRET, *altered]:
         assert verdict(Settings(token=SECRET), query={"token": token}) == "token"
-    assert verdict(Settings(token=SECRET), path="/twilio") == "token"
 
 
 def test_twilio_signature_matches_its_sdk():
     # Made by Twilio's SDK for wss://example.com/media.
-    from trio_agent.server._access import _check_twilio
-
     headers = {"host": "example.com", "x-twilio-signature": "Kf/BLs6ZZ0sWHuElmed+SVj8bn8="}
-    _check_twilio(Request("GET", "/media", {}, headers), "test-token", None)
+    check_signature(Request("GET", "/media", {}, headers), "test-token", None)
     proxied = Request("GET", "/media", {}, headers | {"host": "localhost:8080"})
-    _check_twilio(proxied, "test-token", "https://example.com/")
+    check_signature(proxied, "test-token", "https://example.com/")
     for token, url in [("test-token", None), ("another", "https://example.com")]:
         with pytest.raises(Refusal):
-            _check_twilio(proxied, token, url)
+            check_signature(proxied, token, url)
 
 
 def test_secrets_come_from_the_environment_and_stay_out_of_reprs(monkeypatch):
@@ -116,6 +142,7 @@ async def test_the_guards_hold_on_a_real_port():
     bearer = {"Authorization": f"Bearer {SECRET}"}
     async with serving(token=SECRET) as server:
         assert (await refusal(server))[0] == 401
+        assert "TWILIO_AUTH_TOKEN" in (await refusal(server, "/twilio"))[1]
         assert (await refusal(server, headers=bearer | {"Origin": "http://a.example"}))[0] == 403
         assert (await refusal(server, "/nowhere", bearer))[0] == 404
         for rate in ["0", "fast", "²", "9" * 5000]:

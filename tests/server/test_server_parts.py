@@ -10,12 +10,12 @@ import trio
 import trio.testing
 
 from trio_agent import CommitTurn, open_runtime
-from trio_agent.server import _mulaw
 from trio_agent.server._admission import MAX_WAIT
-from trio_agent.server._batching import BatchedStream
-from trio_agent.server._inbound import Inbound
+from trio_agent.server._hosts.batching import BatchedStream
 from trio_agent.server._load import PERIOD, LoadModel, Sample, Verdict
-from trio_agent.server._playback import MAX_LATENCY, Playback
+from trio_agent.server._protocols.carriers import mulaw
+from trio_agent.server._protocols.inbound import Inbound
+from trio_agent.server._protocols.playback import MAX_LATENCY, Playback
 
 RAW_MULAW = {"samplerate": 8000, "format": "RAW", "subtype": "ULAW"}
 
@@ -23,11 +23,11 @@ RAW_MULAW = {"samplerate": 8000, "format": "RAW", "subtype": "ULAW"}
 def test_mulaw_agrees_with_libsndfile():
     codes = bytes(range(256))
     decoded, _ = soundfile.read(io.BytesIO(codes), dtype="int16", channels=1, **RAW_MULAW)
-    assert _mulaw.decode(codes).tolist() == decoded.tolist()
+    assert mulaw.decode(codes).tolist() == decoded.tolist()
     samples, encoded = np.arange(-32767, 32768).astype(np.int16), io.BytesIO()
     soundfile.write(encoded, samples, **RAW_MULAW)
-    assert _mulaw.encode(samples) == encoded.getvalue()
-    assert _mulaw.encode(np.array([-32768], np.int16)) == b"\0"
+    assert mulaw.encode(samples) == encoded.getvalue()
+    assert mulaw.encode(np.array([-32768], np.int16)) == b"\0"
 
 
 def test_taking_back_spans_gaps_and_never_reuses_a_number():

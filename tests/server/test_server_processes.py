@@ -17,7 +17,7 @@ from server_kit import dial, get, refusal, tone
 from test_server_twilio import signed, start
 
 from trio_agent.cli import main
-from trio_agent.server import _listener
+from trio_agent.server._hosts import listener
 
 HERE = Path(__file__).parent
 BEARER = {"Authorization": "Bearer secret"}
@@ -78,7 +78,7 @@ async def test_ctrl_c_or_a_second_sigterm_hangs_up(nursery, tmp_path, graph_file
     ],
 )
 def test_bad_flags_exit_2(flags, cause, graph_file, capsys, monkeypatch):
-    monkeypatch.setattr(_listener, "_bind", lambda *_: pytest.fail("it went on to bind"))
+    monkeypatch.setattr(listener, "_bind", lambda *_: pytest.fail("it went on to bind"))
     monkeypatch.setattr("trio_agent.cli.serve._log_as_json", lambda level: None)
     assert main(["serve", str(graph_file), *flags]) == 2
     assert cause in capsys.readouterr().err

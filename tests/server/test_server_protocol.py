@@ -10,7 +10,6 @@ from server_kit import COUNTING, memory_call, scripted_graph, tone
 
 from trio_agent import Agent, AudioFrame, OverlapAnswer, OverlapDetector, SentenceTTS, function_tool
 from trio_agent.providers.scripted import ScriptedLLM, ScriptedSTT
-from trio_agent.server._wire import Request
 
 
 async def stream(client, samples, size=640):
@@ -163,7 +162,7 @@ async def test_turn_latency_counts_replies_and_not_greetings(autojump_clock):
     async with memory_call(handler=lambda call: call.answer(Agent(greeting="Hi."))) as client:
         await client.until("playback_finished")
         await stream(client, np.concatenate([tone(1), tone(3) * 0]))
-        text = client.worker.respond(Request("GET", "/metrics", {}, {})).body.decode()
+        text = client.worker.metrics.render().body.decode()
     assert "turn_latency_seconds_count 1.0" in text
     assert float(re.search(r"turn_latency_seconds_sum (.*)", text)[1]) == pytest.approx(1, abs=0.1)
 

@@ -16,8 +16,9 @@ from server_kit import COUNTING, dial, memory_call, refusal, scripted_graph, ser
 
 from trio_agent import Agent
 from trio_agent.actors.errors import TrioAgentError
-from trio_agent.server import TwilioAccount, _mulaw
-from trio_agent.server._twilio_rest import dial_twiml
+from trio_agent.server import TwilioAccount
+from trio_agent.server._protocols.carriers import mulaw
+from trio_agent.server._protocols.carriers.twilio_rest import dial_twiml
 
 AUTH_TOKEN = "test-auth-token"
 
@@ -38,7 +39,7 @@ def start(client, parameters=None, encoding="audio/x-mulaw"):
 async def speak(client, samples):
     for at in range(0, len(samples), 160):
         await trio.sleep(0.02)
-        payload = base64.b64encode(_mulaw.encode(samples[at : at + 160])).decode()
+        payload = base64.b64encode(mulaw.encode(samples[at : at + 160])).decode()
         client.send(event="media", streamSid="MZ1", media={"track": "inbound", "payload": payload})
 
 
@@ -106,7 +107,7 @@ async def test_a_call_from_the_shipped_twiml(autojump_clock):
     assert (of(events, "dtmf_received")[0].digit, events[-1].reason) == ("5", "hang_up")
     sent = b"".join(base64.b64decode(m["media"]["payload"]) for m in client.of("media", "event"))
     assert len(sent) == pytest.approx(4000, abs=80)
-    assert _mulaw.decode(sent).std() > 100
+    assert mulaw.decode(sent).std() > 100
 
 
 async def talk_over(sound, says):

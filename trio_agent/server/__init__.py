@@ -1,12 +1,12 @@
 """Serve calls from browsers, WebSocket clients and Twilio."""
 
 from ._access import sign_token
-from ._asgi import ASGIApp
 from ._call import Call, Handler
-from ._listener import Server, open_server, serve
+from ._hosts.asgi import ASGIApp
+from ._hosts.listener import Server, open_server, serve
+from ._http import CallRefused
 from ._logs import JSONFormatter
 from ._settings import Limits, Settings, TwilioAccount
-from ._wire import CallRefused
 
 __all__ = [
     "ASGIApp",

@@ -1,4 +1,4 @@
-"""Who may open a call: tokens, origins and Twilio's signature."""
+"""Who may open a call: tokens and origins."""
 
 import base64
 import hmac
@@ -6,16 +6,21 @@ import ipaddress
 import json
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+import jwt
+
 from ..actors.errors import ConfigError
+from ._http import Refusal, Request
 from ._settings import Settings
-from ._wire import Refusal, Request
+
+_NOT_PASSED_ON = ("exp", "nbf", "iat", "aud", "claims")
+"""A JWT gives these a meaning, so an application's claims of the same names go under `claims`."""
 
 
 def sign_token(secret: str, *, ttl: float = 300.0, claims: Mapping[str, str] | None = None) -> str:
-    """Make a token that opens calls for `ttl` seconds, and is safe to give to a browser.
+    """Make a JWT that opens calls for `ttl` seconds, and is safe to give to a browser.
 
     `claims` reach the handler as `call.claims`. The holder can read them but not change them.
     """
@@ -23,8 +28,13 @@ def sign_token(secret: str, *, ttl: float = 300.0, claims: Mapping[str, str] | N
         raise ConfigError("a token needs a secret to sign it with: set TRIO_AGENT_TOKEN")
     if not 0 < ttl < math.inf:
         raise ConfigError(f"a token's lifetime must be a number of seconds above 0, not {ttl!r}")
-    body = f"{math.ceil(time.time() + ttl)}.{_base64(json.dumps(dict(claims or {})).encode())}"
-    return f"{body}.{_signature(secret.strip(), body)}"
+    payload: dict[str, object] = dict(claims or {})
+    if clashing := {name: payload.pop(name) for name in _NOT_PASSED_ON if name in payload}:
+        payload["claims"] = clashing
+    try:
+        return jwt.encode(payload | {"exp": math.ceil(time.time() + ttl)}, secret.strip(), "HS256")
+    except (jwt.PyJWTError, TypeError) as error:
+        raise ConfigError(f"cannot sign a token: {error}") from None
 
 
 def check_address(host: str, settings: Settings) -> None:
@@ -44,19 +54,17 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def authorize(request: Request, settings: Settings) -> dict[str, str]:
+def authorize(request: Request, settings: Settings, *, hint: str = "") -> Mapping[str, str]:
     """Return the claims of the caller's token, or raise `Refusal`."""
-    _check_origin(request, settings)
-    if request.path == "/twilio" and settings.twilio:
-        _check_twilio(request, settings.twilio.auth_token, settings.public_url)
-    elif settings.token:
-        return _check_token(request, settings.token)
-    elif not settings.allow_anonymous:
+    check_origin(request, settings)
+    if settings.token:
+        return _check_token(request, settings.token, hint)
+    if not settings.allow_anonymous:
         _check_local(request)
     return {}
 
 
-def _check_origin(request: Request, settings: Settings) -> None:
+def check_origin(request: Request, settings: Settings) -> None:
     origin = request.headers.get("origin")
     if origin is None or origin.lower() in settings.origins:
         return
@@ -75,55 +83,47 @@ def _check_local(request: Request) -> None:
         raise Refusal(403, "not_local", "this server has no token, so it takes only local calls")
 
 
-def _check_token(request: Request, secret: str) -> dict[str, str]:
+def _check_token(request: Request, secret: str, hint: str) -> dict[str, str]:
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     bearer = bearer.strip() if scheme.lower() == "bearer" else ""
-    if _same(bearer, secret):
+    if same_secret(bearer, secret):
         return {}
     # The secret itself is not taken from a URL, because proxies log those.
-    body, _, signature = (request.query.get("token") or bearer).rpartition(".")
-    if not _same(signature, _signature(secret, body)):
-        needs = "a bearer token or a signed token"
-        if request.path == "/twilio":
-            needs += "; to take Twilio's signature instead, set TWILIO_AUTH_TOKEN"
-        raise Refusal(401, "token", f"this call needs {needs}")
-    expiry, _, claims = body.partition(".")
+    token = request.query.get("token") or bearer
     try:
-        if int(expiry) < time.time():
-            raise Refusal(401, "token", "the token has expired")
-        return dict(json.loads(base64.urlsafe_b64decode(claims + "==")))
-    except (ValueError, TypeError):
-        raise Refusal(401, "token", "the token is malformed") from None
+        return (_read_first_form if token[:1].isdigit() else _read_jwt)(token, secret)
+    except jwt.ExpiredSignatureError:
+        why = "the token has expired"
+    except jwt.DecodeError:
+        why = f"this call needs a bearer token or a signed token{hint}"
+    except (jwt.PyJWTError, ValueError, TypeError) as error:
+        why = f"the token is not valid: {error}"
+    raise Refusal(401, "token", why)
 
 
-def _check_twilio(request: Request, auth_token: str, public_url: str | None) -> None:
-    given = request.headers.get("x-twilio-signature", "")
-    for url in _twilio_urls(request, public_url):
-        digest = hmac.digest(auth_token.encode(), url.encode(), "sha1")
-        if _same(given, base64.b64encode(digest).decode()):
-            return
-    raise Refusal(403, "signature", "Twilio's signature is missing, or is for another URL")
+def _read_jwt(token: str, secret: str) -> dict[str, str]:
+    # `iat` is not checked, as a backend whose clock is a little ahead would be refused.
+    payload = jwt.decode(
+        token,
+        secret,
+        ["HS256"],
+        {"require": ["exp"], "verify_iat": False, "verify_sub": False, "verify_jti": False},
+    )
+    own = {name: value for name, value in payload.items() if name not in _NOT_PASSED_ON}
+    return own | dict(payload.get("claims", {}))
 
 
-def _twilio_urls(request: Request, public_url: str | None) -> Iterator[str]:
-    """The spellings of the TwiML's URL that Twilio may have signed."""
-    if public_url:
-        host, prefix = urlsplit(public_url)[1:3]
-    else:
-        host, prefix = request.headers.get("host", ""), request.prefix
-    bare = host.removesuffix(":443")
-    for start in (f"wss://{bare}", f"wss://{bare}:443", f"ws://{host}"):
-        for end in ("", "/"):
-            yield f"{start}{prefix.rstrip('/')}{request.path}{end}"
+def _read_first_form(token: str, secret: str) -> dict[str, str]:
+    """Version 0.1 signed `EXPIRY.CLAIMS.SIGNATURE`. No JWT starts with a digit."""
+    body, _, signature = token.rpartition(".")
+    digest = base64.urlsafe_b64encode(hmac.digest(secret.encode(), body.encode(), "sha256"))
+    if not same_secret(signature, digest.decode().rstrip("=")):
+        raise jwt.InvalidSignatureError
+    expiry, _, claims = body.partition(".")
+    if int(expiry) < time.time():
+        raise jwt.ExpiredSignatureError
+    return dict(json.loads(base64.urlsafe_b64decode(claims + "==")))
 
 
-def _signature(secret: str, body: str) -> str:
-    return _base64(hmac.digest(secret.encode(), body.encode(), "sha256"))
-
-
-def _base64(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-
-def _same(given: str, wanted: str) -> bool:
+def same_secret(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(), wanted.encode())

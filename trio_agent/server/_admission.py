@@ -1,13 +1,10 @@
 """Lets calls in while there is room."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 import trio
 
+from ._http import Refusal
 from ._load import PERIOD, LoadModel, Verdict
 from ._settings import Limits
-from ._wire import Refusal
 
 MAX_WAIT = 4.0
 
@@ -34,27 +31,28 @@ class Admission:
             raise _overloaded()
         return verdict
 
-    @asynccontextmanager
-    async def admit(self) -> AsyncIterator[None]:
-        """Hold a place for one call, or raise `Refusal`. A burst is let in by stages."""
-        with trio.move_on_after(MAX_WAIT) as patience:
+    @property
+    def fullness(self) -> float:
+        """From 0 to 1: how near the worker is to the nearer of its limits."""
+        limits = self._limits
+        busy = self.load.busy / limits.max_load if limits.max_load else 0.0
+        return min(1.0, max(self.calls / limits.max_calls, busy))
+
+    async def take_slot(self) -> None:
+        """Hold a slot until `free_slot`, or raise `Refusal`. A burst is let in by stages."""
+        with trio.move_on_after(MAX_WAIT):
             async with self._queue:
                 while self.check() is Verdict.WAIT:
                     with trio.move_on_after(PERIOD):
                         await self._call_ended.wait()
                 self.calls += 1
-        if patience.cancelled_caught:
-            raise _overloaded()
-        try:
-            yield
-        finally:
-            self.calls -= 1
-            self._call_ended.set()
-            self._call_ended = trio.Event()
+                return
+        raise _overloaded()
 
-    async def wait_empty(self) -> None:
-        while self.calls:
-            await self._call_ended.wait()
+    def free_slot(self) -> None:
+        self.calls -= 1
+        self._call_ended.set()
+        self._call_ended = trio.Event()
 
 
 def _overloaded() -> Refusal:

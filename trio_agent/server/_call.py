@@ -10,9 +10,9 @@ from attrs import field, frozen
 from .. import Agent, Graph, Session, open_session
 from ..actors.core.runtime import Runtime
 from ..actors.errors import TrioAgentError, leaves
-from ._line import INTERNAL_ERROR, REFUSED, CallSocket
-from ._transport import SocketTransport
-from ._wire import CallRefused
+from ..actors.ports import Transport
+from ._http import CallRefused
+from ._transport import INTERNAL_ERROR, REFUSED, CallLife, ServedTransport
 
 
 @frozen(eq=False)
@@ -24,15 +24,20 @@ class Call:
     """The query string, or Twilio's custom parameters. A WebSocket client can put anything here."""
     claims: Mapping[str, str] = field(repr=False)
     """What was signed into the caller's token. These can be trusted."""
-    _transport: SocketTransport = field(repr=False)
+    _transport: ServedTransport = field(repr=False)
     _graph: Graph = field(repr=False)
     _runtime: Runtime = field(repr=False)
     _record: Path | None = field(repr=False)
 
     @property
     def kind(self) -> str:
-        """Either "websocket" or "twilio"."""
+        """How the caller is connected, such as "websocket" or "twilio"."""
         return self._transport.kind
+
+    @property
+    def transport(self) -> Transport:
+        """For what only one kind of call can do."""
+        return self._transport.exposed
 
     @asynccontextmanager
     async def open_session(
@@ -65,7 +70,7 @@ class Call:
                 yield session
             except Exception as error:
                 # Otherwise the session would close as if all were well, and hang up on the caller.
-                session.close(reason=end_for(error, self._transport.line), drain=False)
+                session.close(reason=end_for(error, self._transport.life), drain=False)
                 raise
 
     async def answer(
@@ -82,12 +87,12 @@ class Call:
         return session
 
 
-def end_for(error: Exception, line: CallSocket) -> str:
+def end_for(error: Exception, life: CallLife) -> str:
     """End a call whose handler raised, and return the reason."""
     if isinstance(first := leaves(error)[0], CallRefused):
-        line.end("refused", REFUSED, str(first) or "the call was refused")
+        life.end("refused", REFUSED, str(first) or "the call was refused")
         return "refused"
-    line.end("error", INTERNAL_ERROR, "something went wrong on the server")
+    life.end("error", INTERNAL_ERROR, "something went wrong on the server")
     return "error"
 
 

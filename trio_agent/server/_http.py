@@ -1,96 +1,99 @@
-"""Serves plain HTTP and WebSockets on one Trio stream."""
+"""Requests, responses and sockets, apart from whichever library carries them."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from http import HTTPStatus
+import json
+from collections.abc import Mapping
+from typing import Protocol, Self
+from urllib.parse import parse_qsl
 
-import h11
-import trio
+from attrs import field, frozen
 
-from .._net import websocket as _websocket
-from ._batching import BatchedStream
-from ._logs import logger
-from ._wire import Request, Response, parse_query
-from ._worker import Worker
+from ..actors.errors import TrioAgentError
 
-_MAX_HEAD = 16384
-_HTTP_TIMEOUT = 5.0
-_MAX_WAITING = 512
-_BATCH_FROM = 0.75
-"""Batching makes input up to 40 ms late, so it is only a relief for a worker near its limit."""
-"""Below this load, the few milliseconds matter more than the work."""
+MAX_BODY = 1 << 16
+BODY_TIMEOUT = 5.0
 
 
-class Connections:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-        self._waiting: dict[trio.CancelScope, None] = {}
-        """Connections whose request has not come yet, oldest first."""
-        limits = worker.settings.limits
-        self._limits = _websocket.Limits(
-            max_message_size=limits.max_message_size, send_buffer=limits.send_buffer
-        )
-
-    async def serve(self, stream: trio.SocketStream) -> None:
-        """Never raises: one connection's fault must not end the others."""
-        try:
-            with suppress(OSError, trio.BrokenResourceError, _websocket.SocketError):
-                await self._route(stream)
-        except Exception:
-            logger.exception("a connection failed")
-
-    async def _route(self, stream: trio.SocketStream) -> None:
-        peer = stream.socket.getpeername()[0]
-        parser, received = h11.Connection(h11.SERVER, _MAX_HEAD), bytearray()
-        try:
-            head = await self._read_head(stream, parser, received.extend)
-        except h11.RemoteProtocolError as error:
-            answer = Response.text(error.error_status_hint, "malformed request")
-            return await _reply(stream, parser, answer, with_body=True)
-        if head is None:
-            return None
-        request = _to_request(head, peer)
-        if request.headers.get("upgrade", "").lower() != "websocket":
-            answer = self._worker.respond(request)
-            return await _reply(stream, parser, answer, with_body=request.method != "HEAD")
-        batched = BatchedStream(stream, self._worker.runtime.ticker, self._is_busy)
-        async with _websocket.upgrade(batched, bytes(received), limits=self._limits) as handshake:
-            return await self._worker.take_call(request, handshake)
-
-    def _is_busy(self) -> bool:
-        return self._worker.admission.load.busy > _BATCH_FROM
-
-    async def _read_head(
-        self, stream: trio.SocketStream, parser: h11.Connection, keep: Callable[[bytes], None]
-    ) -> h11.Request | None:
-        if len(self._waiting) >= _MAX_WAITING:
-            oldest = next(iter(self._waiting))
-            del self._waiting[oldest]
-            oldest.cancel()
-        with trio.move_on_after(_HTTP_TIMEOUT) as scope:
-            self._waiting[scope] = None
-            try:
-                while (event := parser.next_event()) is h11.NEED_DATA:
-                    data = await stream.receive_some(_MAX_HEAD)
-                    keep(data)
-                    parser.receive_data(data)
-                return event if isinstance(event, h11.Request) else None
-            finally:
-                self._waiting.pop(scope, None)
-        return None
+@frozen
+class Request:
+    method: str
+    path: str
+    """Below the prefix."""
+    query: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    """Names are in lower case."""
+    peer: str | None = None
+    """The client's IP address, unless it came through a Unix socket."""
+    prefix: str = ""
+    body: bytes = field(default=b"", repr=False)
+    path_params: Mapping[str, str] = field(factory=dict)
+    """What stood for each `{name}` in the route's path."""
+    claims: Mapping[str, str] = field(factory=dict, repr=False)
+    """What the route's `authorize` returned."""
 
 
-def _to_request(head: h11.Request, peer: str) -> Request:
-    path, _, query = head.target.partition(b"?")
-    headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-    return Request(head.method.decode(), path.decode("latin-1"), parse_query(query), headers, peer)
+def parse_query(query: bytes) -> dict[str, str]:
+    return dict(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
 
 
-async def _reply(
-    stream: trio.SocketStream, parser: h11.Connection, answer: Response, *, with_body: bool
-) -> None:
-    headers = {**answer.headers, "content-length": str(len(answer.body)), "connection": "close"}
-    phrase = HTTPStatus(answer.status).phrase
-    head = h11.Response(status_code=answer.status, headers=list(headers.items()), reason=phrase)
-    with trio.move_on_after(_HTTP_TIMEOUT):
-        await stream.send_all(parser.send(head) + (answer.body if with_body else b""))
+@frozen
+class Response:
+    status: int
+    body: bytes
+    headers: Mapping[str, str]
+
+    @classmethod
+    def of(
+        cls, status: int, body: bytes, kind: str, extra: Mapping[str, str] | None = None
+    ) -> Self:
+        headers = {
+            "content-type": kind,
+            "cache-control": "no-store",
+            "x-content-type-options": "nosniff",
+        }
+        return cls(status, body, headers | dict(extra or {}))
+
+    @classmethod
+    def text(cls, status: int, message: str, extra: Mapping[str, str] | None = None) -> Self:
+        body = f"{message}\n".encode(errors="replace")
+        return cls.of(status, body, "text/plain; charset=utf-8", extra)
+
+    @classmethod
+    def json(cls, status: int, value: object) -> Self:
+        return cls.of(status, json.dumps(value).encode(), "application/json")
+
+
+class CallRefused(TrioAgentError):
+    """Raise this in a handler to turn a call away. The caller is shown the message."""
+
+
+class Refusal(Exception):
+    """The server turns a request away. A route may raise this until it has accepted a socket."""
+
+    def __init__(self, status: int, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.is_counted = False
+        extra = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status)
+        self.response = Response.text(status, f"{reason}: {message}", extra)
+
+
+def check_body_size(size: int) -> None:
+    if size > MAX_BODY:
+        raise Refusal(413, "too_big", f"a request's body may have {MAX_BODY} bytes")
+
+
+class Socket(Protocol):
+    async def receive(self) -> str | bytes:
+        """Raises `SocketClosed`."""
+
+    def send(self, message: str | bytes) -> None:
+        """Queue a message. Raises `SocketFull` or `SocketClosed`."""
+
+    async def aclose(self, code: int = 1000, reason: str = "") -> None:
+        """Send what is queued and close, within a bounded time."""
+
+
+class Handshake(Protocol):
+    async def accept(self) -> Socket: ...
+
+    async def reject(self, status: int, headers: Mapping[str, str], body: bytes) -> None: ...

@@ -21,7 +21,7 @@ from ..actors.messages.events import (
     Event,
     PlaybackFinished,
 )
-from ._wire import Response
+from ._http import Response
 
 _MAX_LABELS = 64
 

@@ -1,172 +1,158 @@
-"""The routes, and the life of each call. Nothing here knows which library carries them."""
+"""The life of each call, from its slot to its handler's end. Nothing here knows a protocol."""
 
 import logging
-import secrets
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 
 import trio
 
-from .._net.websocket import SocketError
 from ..actors.core.channels import open_service_nursery
 from ..actors.core.runtime import Runtime, open_runtime
 from ..actors.errors import ConfigError
 from ..graph import Graph
-from ._access import authorize
 from ._admission import Admission
 from ._call import Call, Handler, end_for
-from ._line import GOING_AWAY, INTERNAL_ERROR, REFUSED, CallSocket
+from ._http import Refusal
 from ._load import measure
 from ._logs import current_call_id, log, logger
 from ._metrics import ServerMetrics
-from ._pages import load_pages
-from ._pcm import ClientRequest, WebSocketTransport
 from ._settings import Settings
-from ._transport import SocketTransport
-from ._twilio import TwilioTransport
-from ._wire import Handshake, Refusal, Request, Response
+from ._transport import GOING_AWAY, INTERNAL_ERROR, REFUSED, CallLife, ServedTransport
 
-_CALL_PATHS = ("/ws", "/twilio")
 _HANDLER_GRACE = 30.0
 """How long handlers get to finish, once a drain has run out and their calls were hung up."""
 
 
 class Worker:
     def __init__(
-        self, handler: Handler, graph: Graph, settings: Settings, runtime: Runtime
+        self,
+        handler: Handler,
+        graph: Graph,
+        settings: Settings,
+        runtime: Runtime,
+        nursery: trio.Nursery,
     ) -> None:
-        self.settings = settings
+        self.handler, self.graph, self.settings, self.runtime = handler, graph, settings, runtime
+        self.nursery = nursery
+        """Outlasts every request, and the drain. A task that raises here ends the server."""
         self.admission = admission = Admission(settings.limits)
-        self._handler, self._graph, self.runtime = handler, graph, runtime
-        self._pages = load_pages()
-        self._lines: dict[CallSocket, trio.CancelScope] = {}
-        self._out_of_time = False
-        self._metrics = metrics = ServerMetrics()
+        self.calls: dict[str, ServedTransport] = {}
+        """By id, until each one's handler has returned."""
+        self._handler_scopes: dict[CallLife, trio.CancelScope] = {}
+        self._call_finished = trio.Event()
+        self.metrics = metrics = ServerMetrics()
         metrics.gauge("calls", "Live calls.", lambda: admission.calls)
-        metrics.gauge("ready", "1 if a call would be let in.", lambda: self._ready().status == 200)
+        metrics.gauge("ready", "1 if a call would be let in.", self._is_ready)
         metrics.gauge("load", "The event loop's busy share.", lambda: admission.load.busy)
         metrics.gauge("loop_lag_seconds", "How late timers fire.", lambda: admission.load.lag)
 
-    def respond(self, request: Request) -> Response:
-        """Answer a plain HTTP request."""
-        if request.method not in ("GET", "HEAD"):
-            return Response.text(405, "only GET and HEAD are served", {"allow": "GET, HEAD"})
-        match request.path:
-            case "/healthz":
-                return Response.text(200, "ok")
-            case "/readyz":
-                return self._ready()
-            case "/metrics":
-                return self._metrics.render()
-            case path if path in _CALL_PATHS:
-                return self._explain(request)
-        return self._pages.get(request.path) or Response.text(404, "not found")
+    async def start_call(
+        self,
+        transport: ServedTransport,
+        claims: Mapping[str, str] | None = None,
+        handler: Handler | None = None,
+    ) -> None:
+        """Take a slot or raise `Refusal`, and return while the call goes on in its own task.
 
-    async def take_call(self, request: Request, handshake: Handshake) -> None:
-        """Answer a request for a WebSocket, and return when its handler has finished."""
+        The handler, which defaults to the server's, runs once `transport.parameters` has returned.
+        """
         try:
-            claims, make_transport = self._vet(request)
-            async with self.admission.admit():
-                with suppress(SocketError):  # The client left during the handshake.
-                    await self._hold(make_transport(CallSocket(await handshake.accept())), claims)
+            await self.admission.take_slot()
         except Refusal as refusal:
-            self._metrics.refused.labels(refusal.reason).inc()
-            log("call refused", reason=refusal.reason, peer=request.peer)
-            answer = refusal.response
-            await handshake.reject(answer.status, answer.headers, answer.body)
+            self.count_refusal(refusal, transport=transport.kind)
+            raise
+        self.calls[transport.id], transport.observe = transport, self.metrics.observe
+        self._handler_scopes[transport.life] = trio.CancelScope()
+        self.metrics.started.labels(transport.kind).inc()
+        self.nursery.start_soon(self._hold, transport, claims or {}, handler or self.handler)
+
+    def count_refusal(self, refusal: Refusal, **fields: str | None) -> None:
+        if not refusal.is_counted:
+            refusal.is_counted = True
+            self.metrics.refused.labels(refusal.reason).inc()
+            log("call refused", logging.INFO, reason=refusal.reason, **fields)
 
     async def drain(self, timeout: float | None = None) -> None:
         timeout = self.settings.limits.drain_timeout if timeout is None else timeout
         if not self.admission.draining:
             self.admission.draining = True
-            log("draining", calls=self.admission.calls, timeout=timeout)
+            log("draining", calls=len(self.calls), timeout=timeout)
         with trio.move_on_after(timeout):
-            await self.admission.wait_empty()
-        self._out_of_time = True
-        for line, scope in self._lines.items():
-            _hang_up(line, scope)
-        await self.admission.wait_empty()
+            await self._wait_empty()
+        for life, scope in self._handler_scopes.items():
+            _hang_up(life, scope)
+        await self._wait_empty()
 
-    def _ready(self) -> Response:
+    async def _wait_empty(self) -> None:
+        while self.calls:
+            await self._call_finished.wait()
+
+    def _is_ready(self) -> bool:
         try:
             self.admission.check()
-        except Refusal as refusal:
-            return refusal.response
-        return Response.text(200, "ready")
+        except Refusal:
+            return False
+        return True
 
-    def _explain(self, request: Request) -> Response:
-        """Browsers hide why a handshake failed, so the page asks again without the upgrade."""
-        try:
-            self._vet(request)
-            self.admission.check()
-        except Refusal as refusal:
-            return refusal.response
-        return Response.text(426, "this route takes a WebSocket", {"upgrade": "websocket"})
-
-    def _vet(
-        self, request: Request
-    ) -> tuple[Mapping[str, str], Callable[[CallSocket], SocketTransport]]:
-        if request.path not in _CALL_PATHS:
-            raise Refusal(404, "not_found", "calls are taken at /ws and /twilio")
-        claims = authorize(request, self.settings)
-        settings, observe = self.settings, self._metrics.observe
-        if request.path == "/twilio":
-            return claims, partial(TwilioTransport, settings=settings, observe=observe)
-        wanted = ClientRequest.parse(request.query)
-        return claims, lambda line: WebSocketTransport(line, wanted, settings, observe)
-
-    async def _hold(self, transport: SocketTransport, claims: Mapping[str, str]) -> None:
-        line, call_id = transport.line, f"call_{secrets.token_hex(8)}"
-        current_call_id.set(call_id)
-        self._metrics.started.labels(transport.kind).inc()
-        self._lines[line] = scope = trio.CancelScope()
-        if self._out_of_time:
-            _hang_up(line, scope)
+    async def _hold(
+        self, transport: ServedTransport, claims: Mapping[str, str], handler: Handler
+    ) -> None:
+        life = transport.life
+        current_call_id.set(transport.id)
         try:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(transport.run)
-                with scope:
-                    await self._answer(call_id, transport, claims)
+                nursery.start_soon(self._carry, transport)
+                with self._handler_scopes[life] as scope:
+                    await self._answer(transport, claims, handler)
                 if scope.cancelled_caught:
                     log("the handler was cancelled, as the drain ran out", logging.ERROR)
-                line.end("refused", REFUSED, "the call was not answered")
+                life.end("refused", REFUSED, "the call was not answered")
         finally:
-            del self._lines[line]
-            reason = line.ending.reason if line.ending else "cancelled"
-            duration = trio.current_time() - line.opened_at
-            self._metrics.count_end(reason, duration)
+            self.admission.free_slot()
+            del self.calls[transport.id], self._handler_scopes[life]
+            self._call_finished.set()
+            self._call_finished = trio.Event()
+            reason = life.ending.reason if life.ending else "cancelled"
+            duration = trio.current_time() - life.opened_at
+            self.metrics.count_end(reason, duration)
             log("call ended", reason=reason, duration=round(duration, 3))
 
-    async def _answer(
-        self, call_id: str, transport: SocketTransport, claims: Mapping[str, str]
-    ) -> None:
-        if (params := await transport.parameters()) is None:
-            return
-        sid = {"call_sid": params["call_sid"][:64]} if transport.kind == "twilio" else {}
-        log("call started", logging.INFO, transport=transport.kind, **sid)
-        record = self.settings.out / call_id if self.settings.out else None
-        call = Call(call_id, params, claims, transport, self._graph, self.runtime, record)
+    async def _carry(self, transport: ServedTransport) -> None:
         try:
+            await transport.run()
+        except Exception as error:
+            end_for(error, transport.life)
+            logger.exception("the transport failed", extra={"call_id": transport.id})
+
+    async def _answer(
+        self, transport: ServedTransport, claims: Mapping[str, str], handler: Handler
+    ) -> None:
+        try:
+            if (params := await transport.parameters()) is None:
+                return
+            log("call started", logging.INFO, transport=transport.kind, **transport.log_fields())
+            record = self.settings.out / transport.id if self.settings.out else None
+            call = Call(transport.id, params, claims, transport, self.graph, self.runtime, record)
             async with open_service_nursery() as nursery:
                 nursery.start_soon(self._expect_answer, transport)
-                await self._handler(call)
+                await handler(call)
         except Exception as error:
-            if end_for(error, transport.line) == "refused":
-                self._metrics.refused.labels("handler").inc()
+            if end_for(error, transport.life) == "refused":
+                self.metrics.refused.labels("handler").inc()
             else:
-                logger.exception("the handler failed", extra={"call_id": call_id})
+                logger.exception("the handler failed", extra={"call_id": transport.id})
 
-    async def _expect_answer(self, transport: SocketTransport) -> None:
+    async def _expect_answer(self, transport: ServedTransport) -> None:
         await trio.sleep(self.settings.limits.answer_timeout)
         if transport.call is None:
-            transport.line.end("no_answer", INTERNAL_ERROR, "the call was not answered in time")
+            transport.life.end("no_answer", INTERNAL_ERROR, "the call was not answered in time")
         if not transport.answered:  # Otherwise models are loading, and the next call needs them.
             raise TimeoutError("the handler opened no session within answer_timeout")
 
 
-def _hang_up(line: CallSocket, handler_scope: trio.CancelScope) -> None:
-    line.end("server_shutdown", GOING_AWAY, "the server is shutting down")
+def _hang_up(life: CallLife, handler_scope: trio.CancelScope) -> None:
+    life.end("server_shutdown", GOING_AWAY, "the server is shutting down")
     handler_scope.deadline = min(handler_scope.deadline, trio.current_time() + _HANDLER_GRACE)
 
 
@@ -179,14 +165,14 @@ async def open_worker(
         kind = type(handler).__name__
         raise ConfigError(f"the handler must be an async function, not {kind}; a graph is graph=")
     _make_folder(settings)
-    async with open_runtime() as runtime:
+    async with open_runtime() as runtime, open_service_nursery() as nursery:
         # A handler that was given no graph may bring its own, and never need the default models.
         needed, graph = graph is not None or handler is None, graph or Graph()
         if needed:
             await graph.prepare(runtime)
         if handler is None:
             graph.make_agent()  # A broken agent should stop the server, not fail each call.
-        worker = Worker(handler or Call.answer, graph, settings, runtime)
+        worker = Worker(handler or Call.answer, graph, settings, runtime, nursery)
         admission = worker.admission
         runtime.start_soon(partial(measure, admission.load, lambda: admission.calls))
         yield worker

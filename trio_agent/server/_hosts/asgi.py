@@ -11,18 +11,19 @@ from typing import TypeVar
 from urllib.parse import quote
 
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
-from .. import aio
-from ..actors.core.channels import open_service_nursery
-from ..actors.errors import describe
-from ..graph import Graph
-from ._asgi_socket import ASGISocket, Message, Receive, Send, encode
-from ._call import Handler
-from ._logs import logger
-from ._settings import Settings
-from ._wire import Request, Response, parse_query
-from ._worker import Worker, open_worker
+from ... import aio
+from ...actors.core.channels import open_service_nursery
+from ...actors.errors import describe
+from ...graph import Graph
+from .. import _routes
+from .._call import Handler
+from .._http import BODY_TIMEOUT, Refusal, Request, Response, check_body_size, parse_query
+from .._logs import logger
+from .._settings import Settings
+from .._worker import Worker
+from .asgi_socket import ASGISocket, Message, Receive, Send, encode
 
 T = TypeVar("T")
 
@@ -106,7 +107,7 @@ class ASGIApp:
             socket = ASGISocket(scope, self._settings.limits, engine.token)
             call = partial(_take_call, engine.worker, request, socket)
             return await socket.carry(receive, send, partial(engine.start_soon, call))
-        answer = await engine.run(partial(_respond, engine.worker, request))
+        answer = await _respond(engine, request, receive)
         headers = encode({**answer.headers, "content-length": str(len(answer.body))})
         await send({"type": "http.response.start", "status": answer.status, "headers": headers})
         return await send({"type": "http.response.body", "body": answer.body})
@@ -136,7 +137,7 @@ class ASGIApp:
         aio._adopt(host)
         try:
             async with (
-                open_worker(self._handler, self._graph, self._settings) as worker,
+                _routes.open_routed_worker(self._handler, self._graph, self._settings) as worker,
                 open_service_nursery() as nursery,
             ):
                 token = trio.lowlevel.current_trio_token()
@@ -148,15 +149,28 @@ class ASGIApp:
             started.set_exception(error)
 
 
-async def _respond(worker: Worker, request: Request) -> Response:
+async def _respond(engine: _Engine, request: Request, receive: Receive) -> Response:
     if not request.path:  # The page's links are relative, so it needs the slash.
         return Response.text(307, "moved", {"location": quote(request.prefix) + "/"})
-    return worker.respond(request)
+    body, more = b"", True
+    try:
+        async with asyncio.timeout(BODY_TIMEOUT):
+            while more:
+                message = await receive()
+                if message["type"] == "http.disconnect":
+                    return Response.text(400, "malformed request")
+                body, more = body + message.get("body", b""), message.get("more_body", False)
+                check_body_size(len(body))
+    except TimeoutError:
+        return Response.text(408, "the request's body did not come in time")
+    except Refusal as refusal:
+        return _routes.refuse(engine.worker, request, refusal)
+    return await engine.run(partial(_routes.respond, engine.worker, evolve(request, body=body)))
 
 
 async def _take_call(worker: Worker, request: Request, socket: ASGISocket) -> None:
     try:
-        await worker.take_call(request, socket)
+        await _routes.open_socket(worker, request, socket)
     except Exception:
         logger.exception("a connection failed")
     finally:

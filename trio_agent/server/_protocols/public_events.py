@@ -4,8 +4,8 @@ from typing import Any
 
 from attrs import evolve
 
-from ..actors.messages import events
-from ..actors.messages.chat import ChatItem, ChatMessage
+from ...actors.messages import events
+from ...actors.messages.chat import ChatItem, ChatMessage
 
 _AS_THEY_ARE = (
     events.AgentStateChanged,

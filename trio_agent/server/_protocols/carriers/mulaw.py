@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..actors.messages.audio import Samples
+from ....actors.messages.audio import Samples
 
 _BIAS = 132
 

@@ -2,22 +2,25 @@
 
 import base64
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import trio
 from attrs import frozen
 
-from ..actors.errors import TrioAgentError
-from ..actors.messages.audio import AudioFrame
-from ..actors.messages.caller import Keypress
-from ..actors.messages.events import Closed, Event
-from . import _mulaw
-from ._line import POLICY_VIOLATION, BadMessage, CallSocket
-from ._logs import log
-from ._settings import Settings
-from ._transport import SocketTransport, field_of, keypad_digit, parse_object, to_json
-from ._twilio_rest import RemoteCall, dial_twiml
+from ....actors.errors import TrioAgentError
+from ....actors.messages.audio import AudioFrame
+from ....actors.messages.caller import Keypress
+from ....actors.messages.events import Closed, Event
+from ..._http import Handshake, Request
+from ..._logs import log
+from ..._settings import Settings
+from ..._transport import POLICY_VIOLATION
+from ..._worker import Worker
+from ..messages import BadMessage, field_of, keypad_digit, parse_object, to_json
+from ..socket_transport import SocketTransport
+from . import mulaw
+from .twilio_rest import RemoteCall, dial_twiml
 
 _RATE = 8000
 _FORMAT = {"encoding": "audio/x-mulaw", "sampleRate": _RATE, "channels": 1}
@@ -36,10 +39,8 @@ class TwilioTransport(SocketTransport):
     kind = "twilio"
     lead = 0.3
 
-    def __init__(
-        self, line: CallSocket, settings: Settings, observe: Callable[[Event], None]
-    ) -> None:
-        super().__init__(line, _RATE, settings.limits, observe)
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, _RATE)
         self._account = settings.twilio
         self._stream: _Stream | None = None
         self._introduction = trio.CancelScope()
@@ -48,11 +49,14 @@ class TwilioTransport(SocketTransport):
 
     async def parameters(self) -> Mapping[str, str] | None:
         with trio.move_on_after(_START_TIMEOUT), self._introduction:
-            await self.line.ended.wait()
+            await self.life.ended.wait()
         if self._stream is None:
-            self.line.end("protocol_error", POLICY_VIOLATION, "no 'start' message came")
+            self.life.end("protocol_error", POLICY_VIOLATION, "no 'start' message came")
             return None
         return self._stream.parameters
+
+    def log_fields(self) -> Mapping[str, str]:
+        return {"call_sid": self._stream.remote.call_sid[:64]} if self._stream else {}
 
     def handle(self, message: str | bytes) -> None:
         body = parse_object(message)
@@ -66,11 +70,11 @@ class TwilioTransport(SocketTransport):
             case "start" if self._stream is None:
                 self._take_start(body)
             case "stop":
-                self.line.end(self.line.hang_up_reason)
+                self.life.end(self.life.hang_up_reason)
 
     def play(self, frame: AudioFrame) -> None:
         self._playback.add(len(frame.samples), frame.start)
-        payload = base64.b64encode(_mulaw.encode(frame.samples)).decode()
+        payload = base64.b64encode(mulaw.encode(frame.samples)).decode()
         self._tell("media", media={"payload": payload})
         if not self._marked or self._playback.sent - self._marked >= _MARK_EVERY:
             self._marked = self._playback.sent
@@ -89,23 +93,23 @@ class TwilioTransport(SocketTransport):
         super().show(event)
         if isinstance(event, Closed):
             # After a failure or a limit, the rest of the TwiML gets the caller instead.
-            self._hangs_up = self.line.ending is None and event.reason != "error"
+            self._hangs_up = self.life.ending is None and event.reason != "error"
 
     async def transfer(self, destination: str) -> None:
         twiml = dial_twiml(destination)
         if self._account is None or self._stream is None or self.call is None:
             raise TrioAgentError("a transfer needs Twilio's auth token: set TWILIO_AUTH_TOKEN")
         # Twilio can stop the stream before it answers the request.
-        self.line.hang_up_reason = "transferred"
+        self.life.hang_up_reason = "transferred"
         try:
             await self._stream.remote.update(self._account, self.call.runtime, {"Twiml": twiml})
         except TrioAgentError:
-            self.line.hang_up_reason = "hang_up"
+            self.life.hang_up_reason = "hang_up"
             raise
-        self.line.end("transferred")
+        self.life.end("transferred")
 
     async def _finish(self) -> None:
-        ours = self._hangs_up and self.line.hang_up_reason != "transferred"
+        ours = self._hangs_up and self.life.hang_up_reason != "transferred"
         if not (ours and self._account and self._stream and self.call):
             return
         try:
@@ -118,7 +122,7 @@ class TwilioTransport(SocketTransport):
         start = field_of(body, "start", dict)
         given = field_of({"mediaFormat": {}} | start, "mediaFormat", dict)
         if any(given.get(name, wanted) != wanted for name, wanted in _FORMAT.items()):
-            self.line.end("protocol_error", 1003, "the audio must be mono µ-law at 8000 Hz")
+            self.life.end("protocol_error", 1003, "the audio must be mono µ-law at 8000 Hz")
             return
         custom = field_of({"customParameters": {}} | start, "customParameters", dict)
         remote = RemoteCall(str(start.get("accountSid", "")), str(start.get("callSid", "")))
@@ -133,7 +137,7 @@ class TwilioTransport(SocketTransport):
         except ValueError:
             raise BadMessage("'payload' must be base64") from None
         if media.get("track", "inbound") == "inbound":
-            self._hear(_mulaw.decode(data).tobytes())
+            self._hear(mulaw.decode(data).tobytes())
 
     def _take_mark(self, name: str) -> None:
         # A `clear` sends back every pending mark, as if it had played.
@@ -142,4 +146,10 @@ class TwilioTransport(SocketTransport):
 
     def _tell(self, event: str, **fields: object) -> None:
         if self._stream is not None:
-            self.line.send(to_json({"event": event, "streamSid": self._stream.sid, **fields}))
+            self.send(to_json({"event": event, "streamSid": self._stream.sid, **fields}))
+
+
+async def take_call(worker: Worker, request: Request, handshake: Handshake) -> None:
+    transport = TwilioTransport(worker.settings)
+    await worker.start_call(transport, request.claims)
+    await transport.accept(handshake)

@@ -8,9 +8,9 @@ from typing import Any, Self, TypeAlias
 
 import trio
 
-from .._net.websocket import ABNORMAL, SocketClosed, SocketFull
-from ._line import TOO_BIG
-from ._settings import Limits
+from ..._net.websocket import ABNORMAL, SocketClosed, SocketFull
+from .._settings import Limits
+from .._transport import TOO_BIG
 
 Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import trio
 
-from ..actors.core.ticker import Ticker
+from ...actors.core.ticker import Ticker
 
 _PAUSE = 0.03
 """The ticker rounds this up, to a read every 40 ms."""

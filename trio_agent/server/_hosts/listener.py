@@ -7,15 +7,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import trio
 
-from ..actors.core.channels import open_service_nursery
-from ..actors.errors import ConfigError
-from ..graph import Graph
-from ._access import check_address
-from ._call import Handler
-from ._http import Connections
-from ._logs import log
-from ._settings import Settings
-from ._worker import Worker, open_worker
+from ...actors.core.channels import open_service_nursery
+from ...actors.errors import ConfigError
+from ...graph import Graph
+from .._access import check_address
+from .._call import Handler
+from .._logs import log
+from .._routes import open_routed_worker
+from .._settings import Settings
+from .._worker import Worker
+from .connections import Connections
 
 
 class Server:
@@ -29,7 +30,7 @@ class Server:
     @property
     def calls(self) -> int:
         """How many calls are live, or still in their handlers."""
-        return self._worker.admission.calls
+        return len(self._worker.calls)
 
     async def drain(self, timeout: float | None = None) -> None:
         """Refuse new calls, and wait for the live ones and their handlers to finish.
@@ -59,7 +60,7 @@ async def open_server(
     async with AsyncExitStack() as stack:
         # Bound first, so that a busy port is found before the models load.
         listeners = [await stack.enter_async_context(each) for each in await _bind(host, port)]
-        worker = await stack.enter_async_context(open_worker(handler, graph, settings))
+        worker = await stack.enter_async_context(open_routed_worker(handler, graph, settings))
         nursery = await stack.enter_async_context(open_service_nursery())
         await nursery.start(trio.serve_listeners, Connections(worker).serve, listeners)
         server = Server(worker, host, listeners[0].socket.getsockname()[1])

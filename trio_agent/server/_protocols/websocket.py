@@ -1,22 +1,29 @@
 """The `/ws` protocol: PCM in binary frames, and JSON in text frames."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
-import trio
 from attrs import frozen
 
-from ..actors.core.runtime import CallContext
-from ..actors.messages.audio import AudioFrame, InputEnabled
-from ..actors.messages.caller import CallerInput, CommitTurn, Keypress, TypedText
-from ..actors.messages.events import ErrorOccurred, Event
-from ._line import BadMessage, CallSocket, TokenBucket
-from ._public import public_view
-from ._settings import Settings
-from ._transport import SocketTransport, field_of, keypad_digit, parse_object, to_json
-from ._wire import Refusal
+from ...actors.core.runtime import CallContext
+from ...actors.messages.audio import AudioFrame, InputEnabled
+from ...actors.messages.caller import CallerInput, CommitTurn, Keypress, TypedText
+from ...actors.messages.events import ErrorOccurred, Event
+from .._http import Handshake, Refusal, Request, Response
+from .._settings import Settings
+from .._worker import Worker
+from .messages import (
+    BadMessage,
+    TokenBucket,
+    field_of,
+    keypad_digit,
+    parse_object,
+    to_json,
+    typed_text,
+)
+from .public_events import public_view
+from .socket_transport import SocketTransport, explain_socket
 
-_MAX_TEXT = 4000
 _SPLICE_MARGIN = 0.06
 """How far ahead of the player a change of volume is made, so that the new audio is in time."""
 
@@ -44,23 +51,16 @@ class ClientRequest:
 class WebSocketTransport(SocketTransport):
     kind = "websocket"
 
-    def __init__(
-        self,
-        line: CallSocket,
-        request: ClientRequest,
-        settings: Settings,
-        observe: Callable[[Event], None],
-    ) -> None:
-        super().__init__(line, request.sample_rate, settings.limits, observe)
+    def __init__(self, settings: Settings, request: ClientRequest) -> None:
+        super().__init__(settings, request.sample_rate)
         self._request = request
         self._view = Event.to_dict if settings.all_events else public_view
         self._turns = TokenBucket(per_second=5, burst=30)
         if request.can_drop:
             self.lead = 0.3
 
-    async def parameters(self) -> Mapping[str, str]:
-        await trio.lowlevel.checkpoint()
-        return self._request.parameters
+    async def parameters(self) -> Mapping[str, str] | None:
+        return None if await super().parameters() is None else self._request.parameters
 
     def handle(self, message: str | bytes) -> None:
         if not isinstance(message, str):
@@ -70,17 +70,17 @@ class WebSocketTransport(SocketTransport):
         if control.get("type") == "position":
             self._playback.report(field_of(control, "sample", int), self._now())
         elif control.get("type") == "hang_up":
-            self.line.end("hang_up")
+            self.life.end("hang_up")
         else:
             item = _caller_input(control)
             # Each of these can cost a request to the LLM.
-            if not self._turns.spend(1, self.line.heard_at):
+            if not self._turns.spend(1, self.life.heard_at):
                 raise BadMessage("too many control messages a second; this one was ignored")
             self._take(item)
 
     def play(self, frame: AudioFrame) -> None:
         self._playback.add(len(frame.samples), frame.start)
-        self.line.send(frame.samples.astype("<i2", copy=False).tobytes())
+        self.send(frame.samples.astype("<i2", copy=False).tobytes())
 
     def retract(self, *, seamless: bool) -> float:
         if not self._request.can_drop:
@@ -94,23 +94,24 @@ class WebSocketTransport(SocketTransport):
     def show(self, event: Event) -> None:
         super().show(event)
         if (view := self._view(event)) is not None:
-            self.line.send(to_json(view))
+            self.send(to_json(view))
 
     def complain(self, message: str, *, recoverable: bool = True) -> None:
         event = ErrorOccurred("server", message, recoverable, t=self._now())
-        self.line.send(to_json(event.to_dict()))
+        self.send(to_json(event.to_dict()))
 
     def _begin(self, call: CallContext) -> None:
         self._tell("call_started", call_id=call.call_id, sample_rate=self.sample_rate)
+        super()._begin(call)
 
     def _tell(self, kind: str, **fields: object) -> None:
-        self.line.send(to_json({"t": round(self._now(), 6), "type": kind, **fields}))
+        self.send(to_json({"t": round(self._now(), 6), "type": kind, **fields}))
 
 
 def _caller_input(control: Mapping[str, Any]) -> CallerInput:
     match control.get("type"):
         case "text":
-            return TypedText(_typed_text(field_of(control, "text", str)))
+            return TypedText(typed_text(field_of(control, "text", str)))
         case "dtmf":
             return Keypress(keypad_digit(control))
         case "commit_turn":
@@ -120,8 +121,12 @@ def _caller_input(control: Mapping[str, Any]) -> CallerInput:
     raise BadMessage("'type' must be text, dtmf, commit_turn, input, position or hang_up")
 
 
-def _typed_text(text: str) -> str:
-    if not text.strip() or len(text) > _MAX_TEXT:
-        raise BadMessage(f"'text' must have from 1 to {_MAX_TEXT} characters")
-    # JSON can spell half a surrogate pair, which no file or provider would take.
-    return text.encode(errors="replace").decode()
+async def take_call(worker: Worker, request: Request, handshake: Handshake) -> None:
+    transport = WebSocketTransport(worker.settings, ClientRequest.parse(request.query))
+    await worker.start_call(transport, request.claims)
+    await transport.accept(handshake)
+
+
+async def explain(worker: Worker, request: Request) -> Response:
+    ClientRequest.parse(request.query)
+    return await explain_socket(worker, request)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..actors.messages.audio import AudioFrame
-from ..actors.messages.caller import CallerInput
+from ...actors.messages.audio import AudioFrame
+from ...actors.messages.caller import CallerInput
 
 GAP = 0.3
 """After this long without audio, the caller counts as silent."""

@@ -1,0 +1,1 @@
+"""What carries the routes: a Trio listener, or an ASGI server."""

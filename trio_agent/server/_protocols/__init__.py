@@ -1,0 +1,1 @@
+"""One module or package for each kind of caller, and the parts that they share."""

@@ -1,0 +1,1 @@
+"""Phone carriers that stream a call over a WebSocket."""
