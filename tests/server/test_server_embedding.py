@@ -23,9 +23,12 @@ async def test_a_handler_chooses_the_agent_graph_and_userdata():
         session = await call.answer(agent, scripted_graph("Other."), userdata=call.claims)
         seen.append((call, session))
 
-    token = sign_token("secret", claims={"user": "7"})
+    token = sign_token("a secret of at least thirty-two bytes", claims={"user": "7"})
     target = f"/ws?name=Zo%C3%AB&sample_rate=8000&token={token}"
-    async with serving(handle, token="secret") as server, dial(server, target) as client:
+    async with (
+        serving(handle, token="a secret of at least thirty-two bytes") as server,
+        dial(server, target) as client,
+    ):
         started = await client.until("call_started")
         await client.until("playback_finished")
         client.send(type="text", text="Hi.")
@@ -135,8 +138,10 @@ async def test_a_call_is_recorded_counted_and_logged(tmp_path, caplog):
 
     caplog.set_level(logging.INFO)
     caplog.handler.setFormatter(JSONFormatter())
-    token = sign_token("secret")
-    async with serving(handle, out=tmp_path, token="secret") as server:
+    token = sign_token("a secret of at least thirty-two bytes")
+    async with serving(
+        handle, out=tmp_path, token="a secret of at least thirty-two bytes"
+    ) as server:
         async with dial(server, f"/ws?token={token}") as client:
             call_id = (await client.until("call_started"))["call_id"]
             client.send(type="text", text="Hi.")

@@ -21,7 +21,6 @@ from .messages import (
     to_json,
     typed_text,
 )
-from .public_events import public_view
 from .socket_transport import SocketTransport, explain_socket
 
 _SPLICE_MARGIN = 0.06
@@ -54,7 +53,7 @@ class WebSocketTransport(SocketTransport):
     def __init__(self, settings: Settings, request: ClientRequest) -> None:
         super().__init__(settings, request.sample_rate)
         self._request = request
-        self._view = Event.to_dict if settings.all_events else public_view
+
         self._turns = TokenBucket(per_second=5, burst=30)
         if request.can_drop:
             self.lead = 0.3
@@ -93,7 +92,8 @@ class WebSocketTransport(SocketTransport):
 
     def show(self, event: Event) -> None:
         super().show(event)
-        if (view := self._view(event)) is not None:
+        view = event.to_dict() if self.settings.all_events else event.public_view()
+        if view is not None:
             self.send(to_json(view))
 
     def complain(self, message: str, *, recoverable: bool = True) -> None:
