@@ -12,19 +12,19 @@ from attrs import define, field, frozen
 
 from .audio.input_clock import AudioClock
 from .audio.resample import Resampler
-from .core.channels import CallbackChannel, LossySender, filtered
+from .core.channels import LossySender, open_lossy_channel
+from .core.edges import CallChannels
 from .core.mailbox import Inbox, Outbox
 from .core.runtime import CallContext
+from .core.watchers import Watchers
 from .errors import describe
 from .messages.agents import Stages
 from .messages.audio import (
     LISTENING_RATE,
     AudioFrame,
     Flush,
-    Heard,
     InputEnabled,
     Samples,
-    TapeEntry,
 )
 from .messages.caller import HangUp, Keypress, TypedText
 from .messages.commands import AgentIdle, Close, SupervisorInput, TellWhenIdle
@@ -33,6 +33,7 @@ from .ports import STTInput, Transport, VADInput
 
 WINDOW_CHUNK = 0.04
 """The least length of the frames that the turn model and the overlap detector keep."""
+_WAITING_FRAMES = 2048
 
 
 @frozen
@@ -41,7 +42,6 @@ class Outputs:
     stt: LossySender[STTInput]
     turn_model: LossySender[AudioFrame]
     overlap: LossySender[AudioFrame]
-    tape: LossySender[TapeEntry] | None
     turn_detector: Outbox[Keypress]
     supervisor: Outbox[SupervisorInput]
 
@@ -73,8 +73,14 @@ class _Feed:
 
 class _Mic:
     def __init__(
-        self, transport: Transport, to: Outputs, stages: Stages, call: CallContext
+        self,
+        transport: Transport,
+        to: Outputs,
+        stages: Stages,
+        call: CallContext,
+        watchers: Watchers,
     ) -> None:
+        self._watch_raw, self._watch = watchers.of("raw_audio"), watchers.of("user_audio")
         self._transport, self._to, self._call = transport, to, call
         self._clock = AudioClock()
         self._resampler = Resampler(LISTENING_RATE)
@@ -120,7 +126,7 @@ class _Mic:
                 out.put(Flush())
             out.put(message)
 
-    async def read(self, user_audio: trio.abc.SendChannel[AudioFrame] | None) -> None:
+    async def read(self, user_audio: LossySender[AudioFrame] | None) -> None:
         to = self._to
         if user_audio is None:
             self._transport._offer_shortcut(lambda frame: self.spread(*self._convert(frame)))
@@ -132,7 +138,7 @@ class _Mic:
                     self.spread(samples, end)
                 elif len(samples):
                     start = end - len(samples) / LISTENING_RATE
-                    await user_audio.send(AudioFrame(samples, LISTENING_RATE, start))
+                    user_audio.put(AudioFrame(samples, LISTENING_RATE, start))
             elif isinstance(message, HangUp):
                 return to.supervisor.post(Close(message.reason, drain=False))
             elif isinstance(message, Keypress):
@@ -153,8 +159,8 @@ class _Mic:
             start = self._clock.place(duration, self._call.now())
         if not self._enabled:
             return frame.samples[:0], start
-        if self._to.tape is not None:
-            self._to.tape.put(Heard(AudioFrame(frame.samples, frame.sample_rate, start)))
+        if self._watch_raw is not None:
+            self._watch_raw(AudioFrame(frame.samples, frame.sample_rate, start))
         samples = self._resampler.push(frame)
         self._held_back += duration - len(samples) / LISTENING_RATE
         return samples, start + duration - self._held_back
@@ -164,6 +170,8 @@ class _Mic:
             return
         for feed in self._feeds:
             feed.push(samples, end)
+        if self._watch is not None:
+            self._watch(AudioFrame(samples, LISTENING_RATE, end - len(samples) / LISTENING_RATE))
         if self._to.stt.lost and not self._stt_loss_reported:
             self._stt_loss_reported = True
             message = "the STT has fallen so far behind that audio was lost"
@@ -171,19 +179,26 @@ class _Mic:
 
 
 async def mic(
-    inbox: Inbox, transport: Transport, to: Outputs, stages: Stages, call: CallContext
+    inbox: Inbox,
+    transport: Transport,
+    to: Outputs,
+    stages: Stages,
+    call: CallContext,
+    channels: CallChannels,
 ) -> None:
-    actor = _Mic(transport, to, stages, call)
-    filters = stages.filters.get("user_audio", ())
+    actor, to_actors = _Mic(transport, to, stages, call, channels.watchers), None
 
     async def spread(frame: AudioFrame) -> None:
         actor.spread(frame.samples, frame.end)
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(actor.handle_control, inbox)
+        if channels.in_line.get("user_audio"):
+            # It drops rather than waits, so that a stuck actor cannot hide a hang-up.
+            to_actors, source = open_lossy_channel(_WAITING_FRAMES)
+            nursery.start_soon(channels.run_call_actors, "user_audio", AudioFrame, source, spread)
         try:
-            async with filtered(filters, CallbackChannel(spread)) as user_audio:
-                await actor.read(user_audio if filters else None)
+            await actor.read(to_actors)
         except Exception as error:
             to.supervisor.post(ErrorOccurred("mic", describe(error), recoverable=False))
             to.supervisor.post(Close("error", drain=False))

@@ -9,12 +9,13 @@ from attrs import define, field
 from .audio.output_buffer import SLACK, HoldAudio, OutputBuffer
 from .audio.segment import Segment
 from .audio.volume import DUCK_FADE, FADE, Ramp
-from .core.channels import LossySender, drain, receive_until
+from .core.channels import drain, receive_until
 from .core.mailbox import Inbox, Outbox
 from .core.runtime import CallContext
+from .core.watchers import Watchers
 from .messages import events as e
 from .messages import speech as s
-from .messages.audio import AudioFrame, TapeEntry
+from .messages.audio import AudioFrame
 from .messages.commands import SupervisorInput
 from .messages.transcripts import Word
 from .ports import Transport
@@ -239,10 +240,10 @@ async def playout(
     to_self: Outbox[s.Wake],
     transport: Transport,
     reports: Outbox[SupervisorInput],
-    tape: LossySender[TapeEntry] | None,
+    watchers: Watchers,
     call: CallContext,
 ) -> None:
-    player = _Player(OutputBuffer(transport, tape), reports)
+    player = _Player(OutputBuffer(transport, watchers), reports)
     booked, exact = math.inf, math.inf
     wake = partial(to_self.post, s.Wake())
 

@@ -4,7 +4,7 @@ import trio
 from attrs import evolve
 
 from .audio.stt_replay import STTReplayBuffer
-from .core.channels import CallbackChannel, filtered
+from .core.channels import CallbackChannel
 from .core.mailbox import Inbox, Outbox
 from .core.streams import Stream, follow_stages
 from .messages.agents import Stages
@@ -50,7 +50,7 @@ class _Audio(trio.abc.ReceiveChannel[STTInput]):
         await trio.lowlevel.checkpoint()
 
 
-def _with_matching_words(transcript: Transcript) -> Transcript:
+def with_matching_words(transcript: Transcript) -> Transcript:
     """A user's actor that redacts or corrects `text` must not be undone by stale `words`."""
     words = transcript.words
     if not words or bare("".join(word.text for word in words)) == bare(transcript.text):
@@ -66,7 +66,7 @@ def _with_matching_words(transcript: Transcript) -> Transcript:
 async def stt(
     inbox: Inbox,
     live: trio.MemoryReceiveChannel[STTInput],
-    turn_detector: Outbox[Transcript],
+    out: trio.abc.SendChannel[Transcript],
     reports: Outbox[SupervisorInput],
 ) -> None:
     buffer = STTReplayBuffer()
@@ -82,12 +82,7 @@ async def stt(
                 audio.seconds = 0.0
             await out.send(transcript)
 
-        async def pass_on(transcript: Transcript) -> None:
-            await turn_detector.send(_with_matching_words(transcript))
-
-        filters = stages.filters.get("transcripts", ())
-        async with filtered(filters, CallbackChannel(pass_on)) as out:
-            await provider.transcribe(audio, CallbackChannel(take), stages.language)
+        await provider.transcribe(audio, CallbackChannel(take), stages.language)
 
     async def wait_for_speech(*, has_vad: bool) -> None:
         with trio.move_on_after(float("inf") if has_vad else _REST_WITHOUT_VAD):

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from attrs import define
 
-from ..core.channels import LossySender
-from ..messages.audio import AudioFrame, Played, Retracted, Samples, TapeEntry
+from ..core.watchers import Watchers
+from ..messages.audio import AudioFrame, Samples
 from ..ports import Transport, replaces
 from .resample import Resampler
 from .volume import DUCK_FADE, FADE, Ramp
@@ -23,7 +23,7 @@ class OutputBuffer:
     """The audio that is on its way to the listener."""
 
     transport: Transport
-    _tape: LossySender[TapeEntry] | None
+    _watchers: Watchers
     horizon: float = 0.0
     """When all that was sent is due to have played."""
 
@@ -54,14 +54,14 @@ class OutputBuffer:
             frame = AudioFrame(samples, self.transport.sample_rate, max(self.horizon, now))
             self.horizon = frame.end
             self.transport.play(frame)
-            if self._tape is not None:
-                self._tape.put(Played(frame))
+            if watcher := self._watchers.of("heard_audio"):
+                watcher(frame)
 
     def retract(self, *, seamless: bool) -> int:
         count = round(self.transport.retract(seamless=seamless) * self.transport.sample_rate)
         self.horizon -= count / self.transport.sample_rate
-        if count and self._tape is not None:
-            self._tape.put(Retracted(self.horizon))
+        if count and (watcher := self._watchers.of("retractions")):
+            watcher(self.horizon)
         return count
 
 

@@ -68,6 +68,15 @@ def is_simulated() -> bool:
     return isinstance(clock, SkippingClock) or hasattr(clock, "autojump_threshold")
 
 
+def skips_idle_time() -> bool:
+    """Whether the clock jumps by itself. A `MockClock` that is stepped by hand does not."""
+    clock = trio.lowlevel.current_clock()
+    if not hasattr(clock, "autojump_threshold"):
+        return isinstance(clock, SkippingClock)
+    threshold: float = _saved_threshold.get() if _real_jobs.get() else clock.autojump_threshold
+    return threshold != math.inf
+
+
 @contextmanager
 def real_time() -> Iterator[None]:
     """Keep a `SkippingClock`, or Trio's `MockClock`, from jumping while the block runs."""

@@ -5,14 +5,14 @@ from operator import itemgetter
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import trio
-from attrs import evolve, frozen
+from attrs import frozen
 
 from ..errors import QueueFullError
 from ..messages.turns import Tick
 from ..policy.timers import Timers
 from .channels import CONTROL_CAPACITY, drain, receive_until
-from .clock import is_simulated
 from .runtime import CallContext
+from .watchers import Watcher
 
 T_contra = TypeVar("T_contra", contravariant=True)
 
@@ -28,20 +28,28 @@ class Outbox(Generic[T_contra]):
 
     _channel: trio.MemorySendChannel[tuple[float, Any]]
     rank: float = 0
+    _watcher: Watcher | None = None
 
     def ranked(self, rank: float) -> "Outbox[T_contra]":
-        return evolve(self, rank=rank)
+        return self.for_edge(rank, self._watcher)
+
+    def for_edge(self, rank: float, watcher: Watcher | None) -> "Outbox[T_contra]":
+        return Outbox(self._channel, rank, watcher)
 
     def post(self, message: T_contra) -> None:
         try:
             self._channel.send_nowait((self.rank, message))
         except trio.WouldBlock:
             raise QueueFullError("the session has too many messages waiting") from None
+        if self._watcher is not None:
+            self._watcher(message)
 
     async def send(self, message: T_contra) -> None:
         while self.backlog >= _CROWDED:  # noqa: ASYNC110 (only in a flood, and for one batch)
             await trio.sleep(_INSTANT)
         await self._channel.send((self.rank, message))
+        if self._watcher is not None:
+            self._watcher(message)
 
     @property
     def backlog(self) -> int:
@@ -87,10 +95,10 @@ async def run_machine(
 ) -> None:
     """Feed `machine` for ever.
 
-    Trio runs tasks in no set order. On a simulated clock, waiting `lateness` nanoseconds lets all
-    the messages of an instant arrive, so that they can be sorted and every run is the same.
+    Trio runs tasks in no set order. Where the runtime is `ordered`, waiting `lateness` nanoseconds
+    lets all the messages of an instant arrive, so that they can be sorted and every run agrees.
     """
-    settle = lateness * _INSTANT if is_simulated() else 0.0
+    settle = lateness * _INSTANT if call.runtime._ordered else 0.0
     batch: list[tuple[float, Any]] = []
     while True:
         if settle:

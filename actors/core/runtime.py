@@ -10,6 +10,7 @@ import trio
 from attrs import frozen
 
 from .channels import open_service_nursery
+from .clock import skips_idle_time
 from .ticker import Ticker
 
 T = TypeVar("T")
@@ -23,6 +24,8 @@ class Runtime:
 
     def __init__(self, nursery: trio.Nursery) -> None:
         self.ticker = Ticker()
+        self._ordered = skips_idle_time()
+        """Whether waiting a few nanoseconds, to sort an instant's messages, costs nothing."""
         self._nursery = nursery
         self._values: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, trio.Lock] = defaultdict(trio.Lock)

@@ -86,27 +86,3 @@ class InputEnabled:
     """The session turned deaf, or hears again. No audio arrives in between."""
 
     enabled: bool
-
-
-@frozen
-class Heard:
-    """For recorders: the caller's audio, at the transport's own rate."""
-
-    frame: AudioFrame
-
-
-@frozen
-class Played:
-    """For recorders: the agent's audio, which the listener gets from `frame.start` on."""
-
-    frame: AudioFrame
-
-
-@frozen
-class Retracted:
-    """For recorders: the agent's audio from `since` on was taken back before it played."""
-
-    since: float
-
-
-TapeEntry: TypeAlias = Heard | Played | Retracted

@@ -10,9 +10,10 @@ import pytest
 import trio
 
 from trio_agent.actors.core.runtime import CallContext, open_runtime
-from trio_agent.actors.messages.audio import AudioFrame, Heard, Played, Retracted
+from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.events import Closed, UserInputTranscribed
 from trio_agent.recorder import record_call
+from trio_agent.recorder.call import Heard, Played, Retracted
 
 RATE = 24000
 

@@ -25,7 +25,7 @@ def read_graph_file(path: Path, stages: Collection[str]) -> dict[str, Any]:
     with blame(path):
         table = {key: _with_secrets(key, value, expand=False) for key, value in table.items()}
         _check_top_keys(table, [*stages, "realtime"])
-        table["actors"] = _actors_by_place(_tables(table.pop("actor", []), "actor"))
+        table |= _actors_by_edge(_tables(table.pop("actor", []), "actor"))
         if servers := _tables(table.pop("mcp", []), "mcp"):
             table["agent"] = _with_servers(table.get("agent", {}), servers)
     return table
@@ -93,16 +93,35 @@ def _tables(value: object, key: str) -> list[dict[str, Any]]:
     return tables
 
 
-def _actors_by_place(tables: list[dict[str, Any]]) -> dict[str, list[str]]:
-    actors: dict[str, list[str]] = {}
+def _actors_by_edge(tables: list[dict[str, Any]]) -> dict[str, dict[str, list[str]]]:
+    found: dict[str, dict[str, list[str]]] = {"actors": {}, "watch": {}}
     for position, table in enumerate(tables, 1):
         with blame(f"actor {position}"):
-            check_keys(table, ("use", "on"))
-            for key, example in (("use", "filters.py:redact"), ("on", "transcripts")):
-                if not isinstance(table.get(key), str):
-                    raise ConfigError(f'{key!r} must be given as text, as in {key} = "{example}"')
-            actors.setdefault(table["on"], []).append(table["use"])
-    return actors
+            check_keys(table, ("use", "on", "watch"))
+            if not isinstance(table.get("use"), str):
+                raise ConfigError(
+                    ''''use' must be given as text, as in use = "filters.py:redact"'''
+                )
+            for edge in _edges_of(table):
+                kind = "watch" if "watch" in table else "actors"
+                found[kind].setdefault(edge, []).append(table["use"])
+    return found
+
+
+def _edges_of(table: dict[str, Any]) -> list[str]:
+    if "watch" not in table:
+        if not isinstance(table.get("on"), str):
+            raise ConfigError(
+                """'on' must be given as text, as in on = "transcripts". """
+                'An actor that only listens has watch = "transcripts" instead.'
+            )
+        return [table["on"]]
+    if "on" in table:
+        raise ConfigError("give 'on' or 'watch', not both")
+    edges = table["watch"] if isinstance(table["watch"], list) else [table["watch"]]
+    if not edges or not all(isinstance(each, str) for each in edges):
+        raise ConfigError(''''watch' must name an edge or a list of them, as in watch = "voice"''')
+    return edges
 
 
 def _with_servers(agent: object, servers: list[dict[str, Any]]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import copy
 import importlib
-import inspect
 import os
 from collections.abc import Mapping
 from enum import Enum
@@ -11,13 +10,12 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from .._config.settings import blame, check_keys
-from .._config.user_code import load_object
-from ..actors.core.channels import Filter
 from ..actors.core.runtime import Runtime
 from ..actors.errors import ConfigError
 from ..actors.messages.options import check_options
 from ..actors.ports import Provider, RealtimeModel, TurnModel
 from ..providers.registry import build_stage
+from ._actors import ActorFunction, actor_name, build_in_line, build_watchers
 from ._agent_factory import agent_factory
 from ._file import defined_in, load_graph_module, only_agent_class, read_graph_file
 
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
     from ..agent import Agent
 
 STAGES = ("vad", "stt", "turn_model", "overlap", "llm", "tts")
-ACTOR_PLACES = ("user_audio", "transcripts", "reply_text", "reply_audio", "events")
 
 StageSpec: TypeAlias = object
 """A name, a long-form mapping, a provider, a list of those, or None or False for none."""
@@ -40,17 +37,20 @@ class Graph:
     """The parts of a call. One graph serves any number of calls, and never changes.
 
     A stage that is left out is the local default, unless the rest of the graph has no use for it.
-    `realtime` is a speech-to-speech model in place of `stt`, `llm` and `tts`. `actors` maps a
-    place, such as "transcripts", to actors. `agent` is an `Agent` class, a function that makes an
-    agent, or an agent to copy for each call. Relative paths count from the folder `base`.
+    `realtime` is a speech-to-speech model in place of `stt`, `llm` and `tts`. `actors` maps an
+    edge, such as "transcripts", to actors that stand in it, and `watch` to actors that get a copy
+    of what passes. `agent` is an `Agent` class, a function that makes an agent, or an agent to copy
+    for each call. Relative paths count from the folder `base`.
     """
 
     providers: Mapping[str, _Chain]
     """For each of the six stages, its providers, first choice first. Empty if it is removed."""
     options: Mapping[str, Any]
     """By dotted key."""
-    actors: Mapping[str, tuple[Filter, ...]]
+    actors: Mapping[str, tuple[ActorFunction, ...]]
     """For each of the five places, its actors in order."""
+    watch: Mapping[str, tuple[ActorFunction, ...]]
+    """For each edge that is watched, its watchers. One that is named twice runs once."""
 
     def __init__(
         self,
@@ -66,13 +66,15 @@ class Graph:
         actors: Mapping[str, object] | None = None,
         agent: object = None,
         base: Path | None = None,
+        watch: Mapping[str, object] | None = None,
     ) -> None:
         specs = dict(zip(STAGES, (vad, stt, turn_model, overlap, llm, tts), strict=True))
         self._chosen = _build_chosen(specs, realtime, base)
         self._defaults: dict[str, _Chain] = {}
         self._make_agent = agent_factory(agent, base)
         self._names_agent = agent is not None
-        self.actors = _build_actors(actors or {}, base)
+        self.actors = build_in_line(actors or {}, base)
+        self.watch = build_watchers(watch or {}, base)
         self.options = {}
         self._apply(options or {})
 
@@ -150,6 +152,16 @@ class Graph:
             else:
                 providers[stage] = ()
         self.providers = MappingProxyType({stage: providers[stage] for stage in STAGES})
+        if any(isinstance(each, RealtimeModel) for each in providers["llm"]):
+            self._refuse_text_actors()
+
+    def _refuse_text_actors(self) -> None:
+        for actor in self.actors["reply_text"]:
+            raise ConfigError(
+                f"the actor {actor_name(actor)} stands on reply_text, but a speech-to-speech model "
+                "gives its audio directly, so the caller would hear the words unchanged. "
+                "Watch reply_text and interrupt, or use an LLM and a TTS."
+            )
 
     def _default(self, stage: str) -> _Chain:
         if stage not in self._defaults:
@@ -185,29 +197,3 @@ def _default_is_useful(stage: str, built: Mapping[str, _Chain], options: Mapping
         return is_timed and bool(built["vad"] and built["tts"])
     finds_turn_ends = all(getattr(each, "detects_turns", False) for each in stt)
     return bool(options.get("turn_detection", "stt" if finds_turn_ends else "model") == "model")
-
-
-def _build_actors(
-    actors: Mapping[str, object], base: Path | None
-) -> Mapping[str, tuple[Filter, ...]]:
-    built: dict[str, tuple[Filter, ...]] = dict.fromkeys(ACTOR_PLACES, ())
-    with blame("actor"):
-        check_keys(actors, ACTOR_PLACES)
-        for place, given in actors.items():
-            members = given if isinstance(given, list | tuple) else [given]
-            built[place] = tuple(_build_actor(each, base) for each in members)
-    return MappingProxyType(built)
-
-
-def _build_actor(given: object, base: Path | None) -> Filter:
-    actor: Any = load_object(given, base) if isinstance(given, str) else given
-    name = given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
-    problem = ConfigError(f"{name} must be a function like `async def name(inbox, outbox)`")
-    if not any(map(inspect.iscoroutinefunction, (actor, type(actor).__call__))):
-        raise problem
-    try:
-        inspect.signature(actor).bind(None, None)
-    except TypeError:
-        raise problem from None
-    checked: Filter = actor
-    return checked

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import trio
+from attrs import frozen
 
 from trio_agent.actors.core.channels import drain
 from trio_agent.actors.core.runtime import CallContext
-from trio_agent.actors.messages.audio import Heard, Played, TapeEntry
+from trio_agent.actors.messages.audio import AudioFrame
 from trio_agent.actors.messages.events import Closed, Event
 
 from .disk import off_the_loop
@@ -22,31 +23,60 @@ _SETTLING_TIME = 0.45
 _LONGEST_BLOCK = 10 * RATE
 
 
+@frozen
+class Heard:
+    """The caller's audio, at the transport's own rate."""
+
+    frame: AudioFrame
+
+
+@frozen
+class Played:
+    """The agent's audio, which the listener gets from `frame.start` on."""
+
+    frame: AudioFrame
+
+
+@frozen
+class Retracted:
+    """The agent's audio from `since` on was taken back before it played."""
+
+    since: float
+
+
+CallAudio: TypeAlias = Heard | Played | Retracted
+AUDIO_EDGES: dict[str, Callable[[Any], CallAudio]] = {
+    "raw_audio": Heard,
+    "heard_audio": Played,
+    "retractions": Retracted,
+}
+
+
 async def record_call(
     folder: Path,
-    tape: trio.MemoryReceiveChannel[TapeEntry] | None,
+    audio: trio.MemoryReceiveChannel[CallAudio] | None,
     events: trio.MemoryReceiveChannel[Event],
     call: CallContext,
     report: Callable[[str], None],
 ) -> None:
-    """Write `call.wav` and `events.jsonl` until both channels have ended. With no tape, no audio.
+    """Write `call.wav` and `events.jsonl` until both channels have ended. `audio` may be None.
 
     The channels are emptied twice a second, so they must hold that much. The first fault of the
     disk goes to `report`. Cancelling still writes what the channels hold, and closes the files.
     """
-    files = _CallFiles(folder, has_audio=tape is not None)
+    files = _CallFiles(folder, has_audio=audio is not None)
     reported = False
 
     async def save(*, last: bool) -> None:
         nonlocal reported
-        batch = drain(tape) if tape else [], drain(events), call.now()
+        batch = drain(audio) if audio else [], drain(events), call.now()
         await off_the_loop(files.finish if last else files.write, *batch)
         if files.fault and not reported:
             reported = True
             report(files.fault)
 
     try:
-        while not (_has_no_sender(tape) and _has_no_sender(events)):
+        while not (_has_no_sender(audio) and _has_no_sender(events)):
             await save(last=False)
             await call.runtime.ticker.sleep_until(trio.current_time() + _INTERVAL)
     finally:
@@ -73,24 +103,24 @@ class _CallFiles:
     def fault(self) -> str | None:
         return self._audio.fault or self._events.fault
 
-    def write(self, tape: list[TapeEntry], events: list[Event], now: float) -> None:
-        self._take(tape, events)
+    def write(self, audio: list[CallAudio], events: list[Event], now: float) -> None:
+        self._take(audio, events)
         self._write_audio(now - _SETTLING_TIME)
 
-    def finish(self, tape: list[TapeEntry], events: list[Event], now: float) -> None:
+    def finish(self, audio: list[CallAudio], events: list[Event], now: float) -> None:
         try:
-            self._take(tape, events)
+            self._take(audio, events)
             self._write_audio(now)
         finally:
             self._audio.close()
             self._events.close()
 
-    def _take(self, tape: list[TapeEntry], events: list[Event]) -> None:
+    def _take(self, audio: list[CallAudio], events: list[Event]) -> None:
         self._events.write(event.to_dict() for event in events)
         for event in events:
             if isinstance(event, Closed):
                 self._closed_at = event.t
-        for entry in tape:
+        for entry in audio:
             if isinstance(entry, Heard):
                 self._caller.add(entry.frame)
             elif isinstance(entry, Played):

@@ -94,6 +94,8 @@ class AgentResources:
             for stage in STAGES
         }
         realtime = next((llm for llm in chains["llm"] if isinstance(llm, RealtimeModel)), None)
+        if realtime is not None:
+            graph._refuse_text_actors()
         for stage in _NODES:
             if overrides(agent, f"{stage}_node"):
                 chains[stage] = tuple(
@@ -105,7 +107,6 @@ class AgentResources:
             language=self._language(),
             sentence_splitter=agent.sentence_splitter,
             split_words=agent.split_words,
-            filters=graph.actors,
             tts_may_be_silent=overrides(agent, "tts_node"),
         )
 

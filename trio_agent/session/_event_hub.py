@@ -7,12 +7,14 @@ from collections.abc import AsyncIterator
 import trio
 from attrs import evolve
 
+from ..actors.core.watchers import Watcher
 from ..actors.errors import ConfigError, suggest
 from ..actors.messages import events as e
 from ..actors.messages.chat import ChatItem, ChatMessage
 from ..actors.messages.options import SendTranscripts
+from ..actors.topology import EDGES
 
-READER_CAPACITY = 4096
+READER_CAPACITY = EDGES["events"].consumers["application"]
 
 
 class EventReader(AsyncIterator[e.Event]):
@@ -51,12 +53,15 @@ class EventHub:
         # Weak, so that a reader which is left behind by `break` stops collecting.
         self._readers = weakref.WeakSet([self._first])
         self.closed: e.Closed | None = None
+        self.watcher: Watcher | None = None
 
     def publish(self, event: e.Event) -> None:
         if isinstance(event, e.Closed):
             self.closed = event
         for reader in self._readers:
             reader.put(event)
+        if self.watcher is not None:
+            self.watcher(event)
 
     def reader(self) -> EventReader:
         """The first one holds everything since the start."""

@@ -10,7 +10,8 @@ import trio
 from attrs import define, field
 
 from ..actors.core.channels import bare_errors, open_service_nursery
-from ..actors.core.mailbox import Outbox, open_mailbox
+from ..actors.core.edges import CallChannels
+from ..actors.core.mailbox import Outbox
 from ..actors.core.runtime import CallContext, Runtime
 from ..actors.errors import describe
 from ..actors.messages.agents import AgentSpec
@@ -19,12 +20,13 @@ from ..actors.messages.commands import SupervisorInput
 from ..actors.messages.events import Closed
 from ..actors.policy.conversation.history import for_model
 from ..actors.policy.settings import check_parts, resolve_options, transport_defaults
-from ..actors.wiring import open_supervisor_mailbox, start_actors
+from ..actors.wiring import start_actors
 from ..agent import Agent
 from ..tools import FunctionTool
 from ._resources import Resources, open_resources
 from ._session import Session
 from ._state import SessionState
+from ._user_actors import attach_user_actors
 from ._watchers import load_watchers, start_watchers
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ class CallParts:
 
     call: CallContext
     state: SessionState
-    supervisor: Outbox[SupervisorInput]
+    channels: CallChannels
     resources: Resources
     _tasks: trio.Nursery
     _listeners: trio.Nursery
@@ -48,6 +50,10 @@ class CallParts:
     """For tests: what to put in place of the tools with these names."""
     on_agent: Callable[[Agent], object] | None = None
     """For tests: called with each agent before it joins the call."""
+
+    @property
+    def supervisor(self) -> Outbox[SupervisorInput]:
+        return self.channels.outbox("requests")
 
     def start_task(self, task: Callable[[], Awaitable[None]]) -> None:
         """It is cancelled when the call closes."""
@@ -65,7 +71,7 @@ async def run_call(
 ) -> None:
     call = CallContext(runtime, plan.call_id or secrets.token_hex(8), [])
     state = SessionState(plan.transport)
-    mailbox, (to_application, notices) = open_supervisor_mailbox(), open_mailbox()
+    channels = CallChannels()
 
     def report(source: str, message: str) -> None:
         session._report(source, message)
@@ -78,7 +84,7 @@ async def run_call(
         resources = await stack.enter_async_context(open_resources(report))
         outer = await stack.enter_async_context(open_service_nursery())
         parts = CallParts(
-            call, state, mailbox[0], resources, outer, listeners, plan.fakes, plan.on_agent
+            call, state, channels, resources, outer, listeners, plan.fakes, plan.on_agent
         )
         session = Session(parts, plan.graph, plan.userdata)
         state.behaviour = runner = session._runner_of(plan.agent)
@@ -95,15 +101,13 @@ async def run_call(
         await stack.enter_async_context(plan.transport.open(call))
         actors = await stack.enter_async_context(open_service_nursery())
         call.begin()
-        taps, transport = start_watchers(session, spec, plan.record)
-        mailbox = parts.supervisor, mailbox[1]
-        start_actors(
-            actors, spec, plan.graph.options, transport, call, mailbox, to_application, taps
-        )
+        transport = start_watchers(session, spec, plan.record)
+        attach_user_actors(session)
+        start_actors(actors, spec, plan.graph.options, transport, call, channels)
         # From here on a cancellation hangs up, so that history and recordings are complete.
         guard.shield = True
         task_status.started(session)
-        await state.run(notices)
+        await state.run(channels.inbox("session"))
 
 
 @asynccontextmanager

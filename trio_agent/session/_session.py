@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import json
 import logging
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -11,7 +12,7 @@ from ..actors.messages import commands as c
 from ..actors.messages.audio import Flush, InputEnabled
 from ..actors.messages.caller import CommitTurn, TypedText
 from ..actors.messages.chat import ChatItem
-from ..actors.messages.events import AgentState, ErrorOccurred, Event, EventsLost, UserState
+from ..actors.messages.events import AgentState, Custom, ErrorOccurred, Event, EventsLost, UserState
 from ..actors.messages.options import Options, check_options
 from ..actors.messages.turns import ClearTurn
 from ..actors.policy.settings import check_parts
@@ -32,6 +33,12 @@ Handler = TypeVar("Handler", bound=Callable[[Any], object])
 MAX_QUEUED_SPEECHES = 64
 _MAX_BACKLOG = 1024
 logger = logging.getLogger("trio_agent")
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.tolist()
 
 
 class Session:
@@ -135,6 +142,16 @@ class Session:
         if not isinstance(text, str) or not text.strip():
             raise ConfigError(f"send_text() needs some text, not {text!r}")
         self._post(TypedText(text))
+
+    def emit(self, name: str, data: Any = None) -> None:
+        """Publish a `custom` event. `data` is copied, and must be something that JSON can hold."""
+        if not isinstance(name, str) or not name:
+            raise ConfigError(f"emit() needs a name, not {name!r}")
+        try:
+            copied = json.loads(json.dumps(data, allow_nan=False, default=_from_numpy))
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"emit({name!r}): the data is not JSON: {error}") from None
+        self._post(Custom(name, copied))
 
     def commit_user_turn(self, timeout: float = 2.0) -> None:
         """End the user's turn, waiting up to `timeout` for a transcript that is on its way."""

@@ -1,27 +1,19 @@
-"""Starts what watches a call from outside: the recorder, spans, and users' actors on `events`."""
+"""Starts what watches a call from outside: the recorder, the tracer and spans."""
 
-import logging
 import sys
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
-from attrs import evolve
 
-from ..actors.core.channels import CallbackChannel, Filter, open_service_nursery
 from ..actors.core.clock import is_simulated
-from ..actors.errors import describe
 from ..actors.messages.agents import AgentSpec
-from ..actors.messages.events import Event
 from ..actors.ports import Transport
-from ..actors.wiring import Taps
-from ._event_hub import EventReader
+from ..actors.topology import DECISIONS
 
 if TYPE_CHECKING:
     from ._session import Session
-
-logger = logging.getLogger("trio_agent")
 
 
 async def load_watchers(folder: Path | None) -> None:
@@ -34,23 +26,18 @@ async def load_watchers(folder: Path | None) -> None:
             await trio.to_thread.run_sync(import_module, module)
 
 
-def start_watchers(
-    session: "Session", spec: AgentSpec, folder: Path | None
-) -> tuple[Taps, Transport]:
-    """Returns the taps and the transport to give to the actors."""
-    parts, hub = session._parts, session._state.hub
-    for actor in session._graph.actors["events"]:
-        parts.start_listener(_observe, session, actor, hub.subscribe(Event))
-    taps, transport = Taps(), session.transport
+def start_watchers(session: "Session", spec: AgentSpec, folder: Path | None) -> Transport:
+    """Returns the transport to give to the actors."""
+    transport = session.transport
     if folder is not None:
         from ..trace._record.recording import start_recording
 
-        taps, transport = start_recording(session, spec, folder)
+        transport = start_recording(session, spec, folder)
     if _application_wants_spans():
         from ..trace._spans import start_spans
 
-        taps = evolve(taps, journal=start_spans(session, taps.journal))
-    return taps, transport
+        session._parts.channels.watchers.add(DECISIONS, start_spans(session, None))
+    return transport
 
 
 def _application_wants_spans() -> bool:
@@ -59,22 +46,3 @@ def _application_wants_spans() -> bool:
     return not isinstance(
         api.get_tracer_provider(), api.ProxyTracerProvider | api.NoOpTracerProvider
     )
-
-
-async def _observe(session: "Session", actor: Filter, events: EventReader) -> None:
-    async def ignore(_: object) -> None:
-        pass
-
-    async def feed() -> None:
-        with sender:
-            async for event in events:
-                await sender.send(event)
-
-    sender, inbox = trio.open_memory_channel[Event](0)
-    async with open_service_nursery() as nursery:
-        nursery.start_soon(feed)
-        try:
-            await actor(inbox, CallbackChannel(ignore))
-        except Exception as error:
-            logger.exception("an actor on events failed")
-            session._report("actor", describe(error))

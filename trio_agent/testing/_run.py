@@ -11,7 +11,7 @@ import trio
 
 from .._config.settings import check_keys
 from ..actors.core.channels import open_service_nursery
-from ..actors.core.clock import is_simulated
+from ..actors.core.clock import skips_idle_time
 from ..actors.errors import ConfigError, TrioAgentError
 from ..actors.messages.caller import EndOfInput, HangUp, Keypress, TypedText
 from ..actors.messages.chat import LLMRequest
@@ -128,8 +128,7 @@ def _as_scenario(given: ScenarioLike) -> Scenario:
 
 
 def _require_a_test_clock() -> None:
-    clock = trio.lowlevel.current_clock()
-    if not is_simulated() or getattr(clock, "autojump_threshold", 0) == float("inf"):
+    if not skips_idle_time():
         raise ConfigError(
             "a simulation needs a clock that skips idle time. In pytest, give the test the "
             "`autojump_clock` fixture. Elsewhere, use trio.run(main, clock=SkippingClock())."
@@ -146,6 +145,7 @@ async def open_simulation(
     options: Mapping[str, Any] | None = None,
     providers: Mapping[str, object] | None = None,
     actors: Mapping[str, object] | None = None,
+    watch: Mapping[str, object] | None = None,
     record: str | os.PathLike[str] | None = None,
 ) -> AsyncIterator[Simulation]:
     """Start a scenario, and drive its session from the block. The arguments are `simulate`'s.
@@ -163,7 +163,9 @@ async def open_simulation(
         script, script.options, agent.options, options or {}
     ) | dict(providers or {})
     stages["llm"] = _cast.watched(stages["llm"], requests)
-    graph = Graph(**stages, actors=actors, options={"turn_detection": "vad", **script.options})
+    graph = Graph(
+        **stages, actors=actors, watch=watch, options={"turn_detection": "vad", **script.options}
+    )
     if userdata is None and script.call.parameters:
         userdata = copy.deepcopy(script.call.parameters)
     folder = None if record is None else Path(record)
@@ -194,6 +196,7 @@ async def simulate(
     options: Mapping[str, Any] | None = None,
     providers: Mapping[str, object] | None = None,
     actors: Mapping[str, object] | None = None,
+    watch: Mapping[str, object] | None = None,
     record: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Play a scenario to its end. It checks nothing: call `check()` on the result.
@@ -205,7 +208,8 @@ async def simulate(
         userdata: The session's.
         options: Laid over the scenario's.
         providers: By stage, as in `Graph`: in place of the scripted provider, or None for none.
-        actors: By place, as in `Graph`.
+        actors: By edge, as in `Graph`.
+        watch: By edge, as in `Graph`.
         record: A folder for the call's audio, events and trace.
     """
     async with open_simulation(
@@ -216,6 +220,7 @@ async def simulate(
         options=options,
         providers=providers,
         actors=actors,
+        watch=watch,
         record=record,
     ) as simulation:
         pass

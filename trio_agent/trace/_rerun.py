@@ -8,14 +8,16 @@ from attrs import define, evolve, field
 from .._config.settings import blame
 from ..actors.core.channels import open_service_nursery
 from ..actors.core.clock import SkippingClock
-from ..actors.core.mailbox import Handled, Inbox, Outbox, open_mailbox
+from ..actors.core.edges import CallChannels
+from ..actors.core.mailbox import Handled, Inbox, Outbox
 from ..actors.core.runtime import CallContext, open_runtime
 from ..actors.messages import commands as c
 from ..actors.messages.events import Closed, Event, PlaybackFinished
 from ..actors.messages.options import Overrides
 from ..actors.messages.speech import StageFailed, StageWorked
 from ..actors.policy.settings import check_parts
-from ..actors.wiring import Taps, open_supervisor_mailbox, start_actors
+from ..actors.topology import DECISIONS
+from ..actors.wiring import start_actors
 from ._format import Record
 from ._log import Log
 from ._note_application import task_name
@@ -52,21 +54,20 @@ async def _hold_call(script: Script, settings: Overrides, slack: float) -> Rerun
             notes.note(handled)
             result.records += log.take()
 
-        mailbox, (to_desk, notices) = open_supervisor_mailbox(), open_mailbox()
-        application = RecordedApplication(stage, mailbox[0], settings)
+        channels = CallChannels()
+        requests, notices = channels.outbox("requests"), channels.inbox("session")
+        application = RecordedApplication(stage, requests, settings)
         with blame(script.trace.path):
             spec = application.spec(min(script.specs))
             options = application.options(script.trace.header["options"])
             check_parts(spec.stages, settings)
         transport, speeches = RecordedTransport(stage), RecordedSpeeches(stage)
         call.begin()
-        taps = Taps(journal=journal)
-        start_actors(
-            nursery, spec, options, transport, call, mailbox, to_desk, taps, speeches.speak
-        )
+        channels.watchers.add(DECISIONS, journal)
+        start_actors(nursery, spec, options, transport, call, channels, speeches.speak)
         application.start(nursery)
-        nursery.start_soon(_repeat_faults, stage, mailbox[0].ranked(0))
-        nursery.start_soon(_end_with_the_recording, stage, mailbox[0])
+        nursery.start_soon(_repeat_faults, stage, channels.outbox("progress"))
+        nursery.start_soon(_end_with_the_recording, stage, requests)
         await _take_notices(stage, notices, result.events)
     _name_the_ends(result, speeches.ran_out)
     return result

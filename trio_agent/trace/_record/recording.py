@@ -8,22 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import trio
-from attrs import field, frozen
 
-from ...actors.core.channels import LossySender, open_lossy_channel, open_service_nursery
-from ...actors.core.mailbox import Outbox
+from ...actors.core.channels import open_lossy_channel, open_service_nursery
 from ...actors.core.runtime import Runtime
 from ...actors.errors import describe
 from ...actors.messages.agents import AgentSpec
-from ...actors.messages.audio import TapeEntry
 from ...actors.messages.events import Event
 from ...actors.ports import Transport
-from ...actors.wiring import Taps
+from ...actors.topology import DECISIONS, EDGES, SPEECH_PARTS
 from ...recorder import record_call
+from ...recorder.call import AUDIO_EDGES, CallAudio
 from ...recorder.disk import off_the_loop
 from ...session._event_hub import EventReader
 from .._log import Log, write_log
-from .._privacy import Redactor
 from .tracer import Tracer
 
 if TYPE_CHECKING:
@@ -33,46 +30,36 @@ _CAPACITY = 16384
 logger = logging.getLogger("trio_agent")
 
 
-@frozen
-class _WatchedOutbox(Outbox[Any]):
-    show: Callable[[object], None] = field(kw_only=True)
-
-    def post(self, message: Any) -> None:
-        Outbox.post(self, message)
-        self.show(message)
-
-    async def send(self, message: Any) -> None:
-        await Outbox.send(self, message)
-        self.show(message)
-
-
-class _Tape(LossySender[TapeEntry]):
-    def __init__(self, redactor: Redactor) -> None:
-        sender, self.entries = trio.open_memory_channel[TapeEntry](_CAPACITY)
-        super().__init__(sender, self.entries)
-        self._redactor = redactor
-
-    def put(self, item: TapeEntry) -> None:
-        if not self._redactor.private:
-            super().put(item)
-
-
-def start_recording(session: "Session", spec: AgentSpec, folder: Path) -> tuple[Taps, Transport]:
+def start_recording(session: "Session", spec: AgentSpec, folder: Path) -> Transport:
+    """Watch the call's edges. Returns the transport to give to the actors."""
     parts = session._parts
+    watchers = parts.channels.watchers
     tracer = Tracer(parts.call, spec, session._graph.options, session.transport)
-    outbox, tape = parts.supervisor, _Tape(tracer.log.redactor)
-    parts.supervisor = _WatchedOutbox(outbox._channel, outbox.rank, show=tracer.sent)
-    audio = None if tracer.log.redactor.private else tape.entries
+    watchers.add(DECISIONS, tracer.handled)
+    watchers.add(SPEECH_PARTS, lambda part: tracer.produced(*part))
+    for edge in EDGES.values():
+        if "supervisor" in edge.consumers:
+            watchers.add(edge.name, tracer.sent)
+    redactor, audio = tracer.log.redactor, None
+    if not redactor.private:
+        to_file, audio = open_lossy_channel(_CAPACITY)
+
+        def keep(wrap: Callable[[Any], CallAudio], message: object) -> None:
+            if not redactor.private:
+                to_file.put(wrap(message))
+
+        for name, wrap in AUDIO_EDGES.items():
+            watchers.add(name, partial(keep, wrap))
     events = session._state.hub.subscribe(Event)
     parts.start_listener(_record, session, folder, tracer.log, audio, events)
-    return Taps(tape, tracer.handled, tracer.produced), tracer.transport
+    return tracer.transport
 
 
 async def _record(
     session: "Session",
     folder: Path,
     log: Log,
-    tape: trio.MemoryReceiveChannel[TapeEntry] | None,
+    audio: trio.MemoryReceiveChannel[CallAudio] | None,
     events: EventReader,
 ) -> None:
     to_file, for_file = open_lossy_channel(_CAPACITY)
@@ -80,7 +67,7 @@ async def _record(
     await off_the_loop(_clear_earlier_call, folder)
     try:
         async with open_service_nursery() as nursery:
-            nursery.start_soon(record_call, folder, tape, for_file, log.call, report)
+            nursery.start_soon(record_call, folder, audio, for_file, log.call, report)
             nursery.start_soon(write_log, log, folder / "trace.jsonl", report)
             async for event in events:
                 to_file.put(log.redactor.event(event))
