@@ -122,6 +122,13 @@ class LLM(Provider, ABC):
 
 
 class TTS(Provider, ABC):
+    takes_ssml: bool = True
+    """Tags such as `<break/>` reach it. Otherwise only their text does."""
+    takes_bracket_tags: bool = False
+    """It acts on tags such as `[laughter]`. Otherwise they are removed."""
+    normalizes_text: bool = False
+    """It says phone numbers, prices and dates well by itself, so they reach it as written."""
+
     @abstractmethod
     async def synthesize(
         self, text: ReceiveChannel[str], chunks: SendChannel[TTSChunk], language: str | None

@@ -29,10 +29,10 @@ MEMBERS = {
         shared start_soon
     """,
     "Session": """
-        agent_state clear_user_turn close close_reason commit_user_turn current_agent events
-        generate_reply history id interrupt on options say send_text set_input_enabled
-        start_soon transfer transport update_agent update_options update_providers user_state
-        wait_closed
+        agent_state clear_user_turn close close_reason commit_user_turn current_agent emit
+        events generate_reply history id interrupt on options say send_text
+        set_input_enabled start_soon transfer transport update_agent update_options update_providers
+        user_state wait_closed
     """,
     "SpeechHandle": """
         done interrupt interrupted
@@ -47,7 +47,7 @@ ARGUMENTS = {
         overlap llm tts
     """,
     "Graph": """
-        vad stt turn_model overlap llm tts realtime options actors agent base
+        vad stt turn_model overlap llm tts realtime options actors agent base watch
     """,
     "open_session": """
         agent transport graph options userdata runtime call_id record

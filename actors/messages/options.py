@@ -108,6 +108,12 @@ class Timeouts:
 
 
 @frozen
+class TTSText:
+    filter: bool = _flag(True)
+    normalize: bool = _flag(True)
+
+
+@frozen
 class SendTranscripts:
     user: bool = _flag(True)
     agent: bool = _flag(True)
@@ -125,6 +131,7 @@ class Options:
     interruption: Interruption = Interruption()
     preemptive_generation: PreemptiveGeneration = PreemptiveGeneration()
     timeouts: Timeouts = Timeouts()
+    tts_text: TTSText = TTSText()
     send_transcripts: SendTranscripts = SendTranscripts()
     recording: RecordingOptions = RecordingOptions()
     aec_warmup_duration: float = _seconds(0.0)

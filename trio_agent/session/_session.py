@@ -266,7 +266,7 @@ class Session:
         agent._runner = AgentRunner(agent, self, resources)
         return agent._runner
 
-    def _post(self, request: c.Request) -> None:
+    def _post(self, request: c.Request | Custom) -> None:
         if self.close_reason is not None:
             if isinstance(request, c.BeginTask):
                 self._state.release_waiters()

@@ -127,6 +127,7 @@ class ScriptedTTS(Scripted, TTS):
     of the other segments (all, by default) fail after `fail_after` words.
     """
 
+    normalizes_text = True  # A scenario's times count written words.
     def __init__(
         self,
         *,
