@@ -23,6 +23,14 @@ class ProviderError(TrioAgentError):
         self.retry_after = retry_after
 
 
+class ContextOverflowError(ProviderError):
+    """The request is longer than the model takes. `limit` is its window in tokens, if it said."""
+
+    def __init__(self, message: str, *, limit: int | None = None) -> None:
+        super().__init__(message, retryable=False)
+        self.limit = limit
+
+
 class ToolError(TrioAgentError):
     """Raise this in a tool to show its message to the model. Other exceptions stay hidden."""
 

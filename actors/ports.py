@@ -7,7 +7,7 @@ serve many calls at once, so a call's own state belongs in the object that `open
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -206,7 +206,7 @@ class OverlapDetector(Provider, ABC):
 
 
 class Transport(ABC):
-    """Carries one call. Only `receive` and `transfer` may wait."""
+    """Carries one call. Only `receive` and the methods for phones may wait."""
 
     sample_rate: int = 24000
     """Of the audio given to `play`. Incoming audio may have any one rate."""
@@ -216,6 +216,8 @@ class Transport(ABC):
     """Incoming frames carry a true `start`. Otherwise they are timed as they arrive."""
     hears_itself: bool = False
     """A loudspeaker can reach the microphone, so the echo canceller needs time to settle."""
+    outbound: bool = False
+    """We dialled this call, so `voicemail.detect` is on unless it is set."""
 
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
@@ -251,3 +253,18 @@ class Transport(ABC):
     async def transfer(self, destination: str) -> None:
         """Hand the caller to another number."""
         raise TrioAgentError(f"{type(self).__name__} cannot transfer a call")
+
+    async def send_dtmf(self, keys: str) -> None:
+        """Press keys: 0-9, *, #, A-D, with w and W for pauses of half a second and one."""
+        raise TrioAgentError(f"{type(self).__name__} cannot send keys")
+
+    def open_leg(self, to: str, *, ring_timeout: float) -> AbstractAsyncContextManager["Transport"]:
+        """Ring a second party, and yield their transport once they answer, or raise `NotAnswered`.
+
+        Leaving the block hangs up on them, unless they were joined.
+        """
+        raise TrioAgentError(f"{type(self).__name__} cannot ring a second party")
+
+    async def join(self, leg: "Transport") -> None:
+        """Connect the caller with a leg from `open_leg`. Both then outlive their sessions."""
+        raise TrioAgentError(f"{type(self).__name__} cannot join two calls")

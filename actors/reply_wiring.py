@@ -139,10 +139,12 @@ class _Speech:
             await self._stage("tts", tts.tts, text, evolve(track, items=out))
 
         async def forward(item: TrackItem) -> None:
+            nonlocal resampler
             if isinstance(item, AudioFrame):
                 return await track.send_audio(resampler.push(item))
             if isinstance(item, SegmentEnd):
                 await track.send_audio(resampler.flush())
+                resampler = Resampler(track.rate)
             await track.send(item)
 
         await self._through("reply_audio", AudioFrame, produce, forward)

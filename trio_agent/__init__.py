@@ -8,6 +8,7 @@ from .actors.core.clock import SkippingClock, real_time, run_blocking
 from .actors.core.runtime import CallContext, Runtime, open_runtime
 from .actors.errors import (
     ConfigError,
+    ContextOverflowError,
     ProviderError,
     QueueFullError,
     StopResponse,
@@ -117,6 +118,7 @@ __all__ = [
     "ChatMessage",
     "CommitTurn",
     "ConfigError",
+    "ContextOverflowError",
     "EndOfInput",
     "Event",
     "Flush",

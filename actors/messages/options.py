@@ -114,6 +114,19 @@ class TTSText:
 
 
 @frozen
+class ContextOptions:
+    max_tokens: int | None = _or_off(
+        None, "a whole number, 256 or more", lambda v: type(v) is int and v >= 256
+    )
+    summarize: bool = _flag(False)
+
+
+@frozen
+class VoicemailOptions:
+    detect: bool = _flag(False)
+
+
+@frozen
 class SendTranscripts:
     user: bool = _flag(True)
     agent: bool = _flag(True)
@@ -131,7 +144,6 @@ class Options:
     interruption: Interruption = Interruption()
     preemptive_generation: PreemptiveGeneration = PreemptiveGeneration()
     timeouts: Timeouts = Timeouts()
-    tts_text: TTSText = TTSText()
     send_transcripts: SendTranscripts = SendTranscripts()
     recording: RecordingOptions = RecordingOptions()
     aec_warmup_duration: float = _seconds(0.0)
@@ -142,6 +154,12 @@ class Options:
     error_message: str | None = _or_off(
         "Sorry, something went wrong.", "text", lambda v: isinstance(v, str)
     )
+    not_understood_message: str | None = _or_off(None, "text", lambda v: isinstance(v, str))
+    max_tool_output: int = _count(100_000, least=100)
+    hold_turns: bool = _flag(False)
+    tts_text: TTSText = TTSText()
+    context: ContextOptions = ContextOptions()
+    voicemail: VoicemailOptions = VoicemailOptions()
 
 
 def _leaf_fields(cls: type, prefix: str = "") -> Iterator[tuple[str, Mapping[str, Any]]]:

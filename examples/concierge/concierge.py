@@ -4,7 +4,7 @@ import trio
 
 from trio_agent import Agent, Graph, LocalAudio, ToolError, events, function_tool, open_session
 
-graph = Graph(llm="openai/gpt-4.1-mini")  # Every other stage is the local default.
+graph = Graph(llm="openai/gpt-5.4-mini")  # Every other stage is the local default.
 
 
 class Concierge(Agent):

@@ -65,7 +65,7 @@ def _load_env_for(path: Path) -> None:
 def _check_top_keys(table: dict[str, Any], stages: Collection[str]) -> None:
     allowed = [*stages, "agent", "options", "actor", "mcp"]
     for key in table.keys() - allowed:
-        if key in ("instructions", "greeting", "language", "tools"):
+        if key in ("instructions", "greeting", "voicemail", "language", "tools"):
             raise ConfigError(f"the key {key!r} belongs under [agent]")
         if _is_option(key, table[key]):
             raise ConfigError(f"the key {key!r} belongs under [options]")

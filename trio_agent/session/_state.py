@@ -49,7 +49,7 @@ class SessionState:
                 if self.closed.is_set():
                     return
 
-    def _take(self, notice: c.Notice) -> None:
+    def _take(self, notice: c.Notice | c.Barrier) -> None:
         match notice:
             case c.HistoryChanged(items):
                 self.history = items
@@ -61,6 +61,8 @@ class SessionState:
             case c.TaskOver(behaviour, reason):
                 if awaiter := self.tasks.pop(behaviour, None):
                     awaiter.send_nowait(reason)
+            case c.Barrier(passed):
+                passed.set()
             case _:
                 self.publish(notice)
 

@@ -128,6 +128,7 @@ class ScriptedTTS(Scripted, TTS):
     """
 
     normalizes_text = True  # A scenario's times count written words.
+
     def __init__(
         self,
         *,
