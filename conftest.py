@@ -8,7 +8,7 @@ MARKERS = {
     "browser": "drives Chromium",
     "programs": "needs a system program, such as HAProxy or PulseAudio",
     "realtime": "depends on keeping up with the real clock, so a busy CPU can fail it",
-    "servers": "starts another server: a vendor's stand-in, an MCP server, or a process of ours",
+    "servers": "starts another server: a vendor's stand-in, an MCP server, or our own command",
     "slow": "a long search or a build, which `make test-fast` leaves out",
 }
 MARKER_OF_FIXTURE = {"launch_chromium": "browser", "system_program": "programs"}
@@ -21,7 +21,12 @@ TESTS_OF_MARKER = {
         "tests/server/test_server_processes.py::*",
         "*_in_real_time*",
     ],
-    "servers": ["tests/hosted/*", "tests/openai_api/*", "tests/tools/test_mcp_*"],
+    "servers": [
+        "tests/cli/test_cli_commands.py::*",
+        "tests/hosted/*",
+        "tests/openai_api/*",
+        "tests/tools/test_mcp_*",
+    ],
     "slow": [
         "tests/random_calls/test_random_calls.py::*",
         "tests/test_packaging.py::*",
