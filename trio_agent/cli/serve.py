@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--allow-anonymous", action="store_true", help="serve other machines without a token")
     add("--origin", action="append", metavar="URL", help="let this site's pages open calls")
     add("--public-url", metavar="URL", help="the address that callers use, behind a proxy")
+    add("--worker-url", metavar="URL", help="the address at which other workers reach this one")
     add("--all-events", action="store_true", help="show clients prompts, tool calls and errors")
     add("--sign", type=float, metavar="SECONDS", help="print a token that lasts so long, and exit")
     add = parser.add_argument_group("limits").add_argument
@@ -59,6 +60,7 @@ def run(args: argparse.Namespace) -> int:
         allow_anonymous=args.allow_anonymous,
         origins=args.origin or (),
         public_url=args.public_url,
+        worker_url=args.worker_url or Settings().worker_url,
         limits=Limits(**limits),
         out=args.out,
         all_events=args.all_events,

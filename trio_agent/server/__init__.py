@@ -6,7 +6,8 @@ from ._hosts.asgi import ASGIApp
 from ._hosts.listener import Server, open_server, serve
 from ._http import CallRefused
 from ._logs import JSONFormatter
-from ._settings import Limits, Settings, TwilioAccount
+from ._protocols.carriers.accounts import TwilioAccount
+from ._settings import Limits, Settings
 
 __all__ = [
     "ASGIApp",

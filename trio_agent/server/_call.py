@@ -28,6 +28,13 @@ class Call:
     _graph: Graph = field(repr=False)
     _runtime: Runtime = field(repr=False)
     _record: Path | None = field(repr=False)
+    userdata: Any = field(default=None, repr=False)
+    """What a dialled call was given. It is the session's, unless the handler gives another."""
+
+    @property
+    def session(self) -> Session | None:
+        """None until the call is answered."""
+        return self._transport.session
 
     @property
     def kind(self) -> str:
@@ -61,11 +68,12 @@ class Call:
             self._transport,
             graph,
             options=options,
-            userdata=userdata,
+            userdata=self.userdata if userdata is None else userdata,
             runtime=self._runtime,
             call_id=self.id,
             record=self._record,
         ) as session:
+            self._transport.session = session
             try:
                 yield session
             except Exception as error:

@@ -1,11 +1,10 @@
 """What the server offers. Both hosts serve this one table."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import TypeAlias
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ..graph import Graph
 from . import _access
@@ -13,25 +12,10 @@ from ._call import Handler
 from ._http import Handshake, Refusal, Request, Response
 from ._logs import logger
 from ._protocols import operations, pages, websocket
-from ._protocols.carriers import twilio, twilio_access
-from ._protocols.socket_transport import explain_socket
+from ._protocols.carriers.routes import CARRIER_ROUTES
+from ._protocols.route import Route
 from ._settings import Settings
 from ._worker import Worker, open_worker
-
-Responder: TypeAlias = Callable[[Worker, Request], Awaitable[Response]]
-
-
-@frozen
-class Route:
-    path: str
-    """A `{name}` in it stands for one segment, which goes to `Request.path_params`."""
-    methods: Mapping[str, Responder]
-    """GET also serves HEAD."""
-    socket: Callable[[Worker, Request, Handshake], Awaitable[None]] | None = None
-    """Takes a request for a WebSocket. The socket closes when this returns."""
-    authorize: Callable[[Request, Settings], Mapping[str, str]] | None = _access.authorize
-    """Returns the caller's claims, or raises `Refusal`. None lets anyone in."""
-
 
 ROUTES = [
     Route("/", {"GET": pages.respond}, authorize=None),
@@ -40,7 +24,7 @@ ROUTES = [
     Route("/readyz", {"GET": operations.readiness}, authorize=None),
     Route("/metrics", {"GET": operations.metrics}, authorize=None),
     Route("/ws", {"GET": websocket.explain}, websocket.take_call),
-    Route("/twilio", {"GET": explain_socket}, twilio.take_call, twilio_access.authorize),
+    *CARRIER_ROUTES,
 ]
 
 SERVICES: list[Callable[..., Awaitable[None]]] = []
@@ -104,7 +88,8 @@ def refuse(worker: Worker, request: Request, refusal: Refusal) -> Response:
 
 def _find(request: Request) -> tuple[Route | None, Request]:
     for route in ROUTES:
-        if found := re.fullmatch(re.sub(r"\{(\w+)}", r"(?P<\1>[^/]+)", route.path), request.path):
+        pattern = re.sub(r"\{(\w+)}", r"(?P<\1>[^/]+)", route.path)
+        if found := re.fullmatch(re.sub(r"\{(\w+)\*}", r"(?P<\1>.+)", pattern), request.path):
             return route, evolve(request, path_params=found.groupdict())
     return None, request
 

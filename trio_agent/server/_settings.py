@@ -4,14 +4,15 @@ import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
-from urllib.parse import urlsplit
+from typing import Any
 
 from attrs import Attribute, field, frozen
 from attrs.converters import optional as optional_converter
 from attrs.validators import optional
 
 from ..actors.errors import ConfigError
+from ._protocols.carriers.accounts import TwilioAccount
+from ._validators import trimmed, web_address
 
 
 def _at_least(least: float, *, or_equal: bool = True) -> Any:
@@ -52,48 +53,13 @@ class Limits:
     """What may wait for a client that has stopped reading."""
 
 
-def _web_address(_self: object, attribute: "Attribute[Any]", value: str | Iterable[str]) -> None:
-    for url in [value] if isinstance(value, str) else value:
-        try:
-            parts = urlsplit(url)
-        except ValueError:
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https", "ws", "wss") or not parts.netloc or "*" in url:
-            raise ConfigError(f"{attribute.name}: {url!r} is not like https://example.com")
-
-
-def _trimmed(secret: str | None) -> str:
-    # A secret that was stored from a file often ends in a newline.
-    return (secret or "").strip()
-
-
-@frozen(kw_only=True)
-class TwilioAccount:
-    """The auth token checks Twilio's signature, and lets calls hang up and transfer."""
-
-    auth_token: str = field(converter=_trimmed, repr=False)
-    api_url: str = field(default="https://api.twilio.com", validator=_web_address)
-
-    def __attrs_post_init__(self) -> None:
-        if not self.auth_token:
-            raise ConfigError("Twilio's auth token is empty")
-
-    @classmethod
-    def from_environment(cls) -> Self | None:
-        """Read `TWILIO_AUTH_TOKEN` and, if it is set, `TWILIO_API_URL`."""
-        token, url = os.environ.get("TWILIO_AUTH_TOKEN"), os.environ.get("TWILIO_API_URL")
-        if not token:
-            return None
-        return cls(auth_token=token, api_url=url) if url else cls(auth_token=token)
-
-
 def _origins(values: Iterable[str]) -> tuple[str, ...]:
     listed = [values] if isinstance(values, str) else values
     return tuple(each.lower().rstrip("/") for each in listed)
 
 
 def _token(value: str | None) -> str | None:
-    return _trimmed(value) or None
+    return trimmed(value) or None
 
 
 @frozen(kw_only=True)
@@ -104,10 +70,15 @@ class Settings:
     """A call needs this as a bearer token, or a token that `sign_token` made from it."""
     allow_anonymous: bool = False
     """With no token, take calls from other machines all the same."""
-    origins: tuple[str, ...] = field(default=(), converter=_origins, validator=_web_address)
+    origins: tuple[str, ...] = field(default=(), converter=_origins, validator=web_address)
     """Sites whose pages may open a call, besides the server's own."""
-    public_url: str | None = field(default=None, validator=optional(_web_address))
+    public_url: str | None = field(default=None, validator=optional(web_address))
     """Where callers find the routes, if a proxy changes the host or the path."""
+    worker_url: str | None = field(
+        factory=lambda: os.environ.get("TRIO_AGENT_WORKER_URL") or None,
+        validator=optional(web_address),
+    )
+    """Where other workers reach this one, if that is not the address that it listens on."""
     twilio: TwilioAccount | None = field(factory=TwilioAccount.from_environment)
     limits: Limits = Limits()
     out: Path | None = field(default=None, converter=optional_converter(Path))

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import trio
 from attrs import frozen
 
+from .. import Session
 from ..actors.core.runtime import CallContext
 from ..actors.messages import events
 from ..actors.ports import Transport
@@ -65,6 +66,7 @@ class ServedTransport(Transport):
         self.settings = settings
         self.life = CallLife()
         self.answered = False
+        self.session: Session | None = None
         self.call: CallContext | None = None
         """Set once the session's providers are ready."""
         self.observe: Callable[[events.Event], None] = lambda event: None

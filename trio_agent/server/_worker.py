@@ -1,8 +1,8 @@
 """The life of each call, from its slot to its handler's end. Nothing here knows a protocol."""
 
 import logging
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
 import trio
@@ -40,6 +40,9 @@ class Worker:
         self.calls: dict[str, ServedTransport] = {}
         """By id, until each one's handler has returned."""
         self._handler_scopes: dict[CallLife, trio.CancelScope] = {}
+        self.url = settings.worker_url
+        """Where other workers reach this one, if that is known."""
+        self._drain_waits_for = 0
         self._call_finished = trio.Event()
         self.metrics = metrics = ServerMetrics()
         metrics.gauge("calls", "Live calls.", lambda: admission.calls)
@@ -73,20 +76,32 @@ class Worker:
             self.metrics.refused.labels(refusal.reason).inc()
             log("call refused", logging.INFO, reason=refusal.reason, **fields)
 
+    @contextmanager
+    def delay_drain(self) -> Iterator[None]:
+        """A drain waits for this block as for a call, up to its timeout. It takes no slot."""
+        self._drain_waits_for += 1
+        try:
+            yield
+        finally:
+            self._drain_waits_for -= 1
+            self._wake_drain()
+
     async def drain(self, timeout: float | None = None) -> None:
         timeout = self.settings.limits.drain_timeout if timeout is None else timeout
         if not self.admission.draining:
             self.admission.draining = True
             log("draining", calls=len(self.calls), timeout=timeout)
         with trio.move_on_after(timeout):
-            await self._wait_empty()
+            while self.calls or self._drain_waits_for:
+                await self._call_finished.wait()
         for life, scope in self._handler_scopes.items():
             _hang_up(life, scope)
-        await self._wait_empty()
-
-    async def _wait_empty(self) -> None:
         while self.calls:
             await self._call_finished.wait()
+
+    def _wake_drain(self) -> None:
+        self._call_finished.set()
+        self._call_finished = trio.Event()
 
     def _is_ready(self) -> bool:
         try:
@@ -111,8 +126,7 @@ class Worker:
         finally:
             self.admission.free_slot()
             del self.calls[transport.id], self._handler_scopes[life]
-            self._call_finished.set()
-            self._call_finished = trio.Event()
+            self._wake_drain()
             reason = life.ending.reason if life.ending else "cancelled"
             duration = trio.current_time() - life.opened_at
             self.metrics.count_end(reason, duration)

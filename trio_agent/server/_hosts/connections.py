@@ -28,7 +28,7 @@ class Connections:
         self._waiting: dict[trio.CancelScope, None] = {}
         """Connections whose request has not come yet, oldest first."""
         limits = worker.settings.limits
-        self._limits = _websocket.Limits(
+        self._limits = _websocket.SocketLimits(
             max_message_size=limits.max_message_size, send_buffer=limits.send_buffer
         )
 

@@ -1,6 +1,7 @@
 """The server on its own port."""
 
 import signal
+import socket
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -24,7 +25,7 @@ class Server:
 
     def __init__(self, worker: Worker, host: str, port: int) -> None:
         self.port = port
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self.url = _url(host, port)
         self._worker = worker
 
     @property
@@ -64,6 +65,7 @@ async def open_server(
         nursery = await stack.enter_async_context(open_service_nursery())
         await nursery.start(trio.serve_listeners, Connections(worker).serve, listeners)
         server = Server(worker, host, listeners[0].socket.getsockname()[1])
+        worker.url = worker.url or await _own_url(listeners[0], server.port)
         log("listening", url=server.url)
         yield server
         await server.drain(0)
@@ -99,6 +101,20 @@ async def _obey_signals(server: Server, started: Callable[[], None]) -> None:
                 nursery.start_soon(drain)
                 await anext(signals)
             nursery.cancel_scope.cancel()
+
+
+async def _own_url(listener: trio.SocketListener, port: int) -> str | None:
+    host = listener.socket.getsockname()[0]
+    if host in ("0.0.0.0", "::"):
+        try:
+            host = await trio.to_thread.run_sync(socket.gethostbyname, socket.gethostname())
+        except OSError:
+            return None
+    return _url(host, port)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 async def _bind(host: str, port: int) -> list[trio.SocketListener]:

@@ -10,7 +10,7 @@ from attrs import frozen
 from ...._net.tls import shared_tls
 from ....actors.core.runtime import Runtime
 from ....actors.errors import TrioAgentError
-from ..._settings import TwilioAccount
+from .accounts import TwilioAccount
 
 _TIMEOUT = 10.0
 
