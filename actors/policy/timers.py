@@ -17,6 +17,9 @@ class Timers:
     now: float = 0.0
     next: float = math.inf
 
+    def advance(self, now: float) -> None:
+        self.now = now
+
     def restart(self) -> None:
         self.next = math.inf
 

@@ -1,141 +1,156 @@
 """How a call ends: what is still waited for, and the totals that it ends with."""
 
+from enum import Enum, auto
+
 from attrs import define, evolve, field
 
-from ...messages.commands import AgentIdle, Command, SpeechDone
+from ...messages.commands import AgentIdle
 from ...messages.events import Closed, MetricsCollected
 from ...messages.metrics import LLMMetrics, Metrics, STTMetrics, TTSMetrics, UsageTotals
-from ...messages.turns import StopListening, UserActivity
-from ..timers import Timers
+from ...messages.reasons import Reason
+from ...messages.turns import StopListening
+from ..settings import voice_takes_turns
 from .agent_stack import AgentStack
 from .floor import Floor
 from .history import History
 from .scheduler import SpeechScheduler
+from .shared import Shared
+from .steps import Steps
 from .turn_queue import TurnQueue
+from .workload import ANY_WORK, KEEPS_USER_WAITING, Workload
 
 EXIT_GRACE = 1.0
 """What `on_exit` still gets when closing has used up its time."""
 
 
-@define
-class Closing:
-    reason: str
-    deadline: float
-    hung_up: bool = False
-    asked_to_stop_listening: bool = False
-    stopped_listening: bool = False
-    exit_began: bool = False
-    done: bool = False
+class Phase(Enum):
+    """A call goes through each of these, in this order."""
+
+    OPEN = auto()
+    DRAINING = auto()
+    """Queued speech plays out. The user's words are stored, and get no reply."""
+    LAST_WORDS = auto()
+    """The turn detector has been asked for the words that it still holds."""
+    FINISHING = auto()
+    """Those words are being stored, and tools are returning."""
+    EXITING = auto()
+    """`on_exit` runs, and what it says plays out."""
+    CLOSED = auto()
 
 
 @define
 class Idleness:
-    """Who waits for the agent to have nothing left to do."""
+    """Those who wait for the agent to have nothing left to do."""
 
-    reader_waits: bool = False
-    linger: float | None = None
-    since: float | None = None
+    _shared: Shared
+    _floor: Floor
+    _workload: Workload
+    _reader_waits: bool = False
+    _linger: float | None = None
+    _since: float | None = None
+
+    def tell_reader(self) -> None:
+        self._reader_waits = True
+
+    def close_after(self, linger: float) -> None:
+        self._linger = linger
+
+    def tick(self) -> bool:
+        """Returns whether the input has ended and the agent has been idle for long enough."""
+        if self._linger is None and not self._reader_waits:
+            return False
+        user, timers = self._floor.user, self._shared.timers
+        timers.wake_at(self._workload.on_enter_deadline)
+        turn_can_end = voice_takes_turns(self._shared.options) or user.speaking
+        user_has_floor = user.holding or (user.turn_id is not None and turn_can_end)
+        if user_has_floor or self._workload.has(ANY_WORK):
+            self._since = None
+            return False
+        if self._reader_waits:
+            self._reader_waits = False
+            self._shared.send(AgentIdle())
+        if self._linger is None:
+            return False
+        self._since = timers.now if self._since is None else self._since
+        return timers.due(self._since + self._linger)
 
 
 @define
 class Ending:
-    _timers: Timers
-    _out: list[Command]
+    _shared: Shared
     _history: History
     _floor: Floor
-    _cast: AgentStack
-    _speaker: SpeechScheduler
-    _intake: TurnQueue
-    idleness: Idleness = field(factory=Idleness)
-    usage: UsageTotals = field(factory=UsageTotals)
-    closing: Closing | None = None
+    _agents: AgentStack
+    _steps: Steps
+    _scheduler: SpeechScheduler
+    _turns: TurnQueue
+    _workload: Workload
+    phase: Phase = Phase.OPEN
+    hung_up: bool = False
+    """Nobody is listening any more. This can happen in any phase of closing."""
+    _reason: str = ""
+    _deadline: float = 0.0
+    _usage: UsageTotals = field(factory=UsageTotals)
 
     @property
-    def hung_up(self) -> bool:
-        return self.closing is not None and self.closing.hung_up
+    def closing(self) -> bool:
+        return self.phase is not Phase.OPEN
 
-    def tick(self) -> None:
-        self._notice_idleness()
-        if self.closing is not None:
-            self._continue_closing(self.closing)
-
-    def has_work(self) -> bool:
-        floor, since = self._floor, self._cast.top.entering_since
-        # An `on_enter` may rightly run for the whole call, so it is waited for only so long.
-        entering = since is not None and not self._timers.due(
-            since + floor.options.timeouts.turn_hook
-        )
-        speaking = floor.queue or floor.cutting or self._speaker.is_running_tools()
-        return bool(entering or speaking or self._intake.busy or self._cast.changing)
-
-    def _notice_idleness(self) -> None:
-        idleness, user = self.idleness, self._floor.user
-        if self.closing or (idleness.linger is None and not idleness.reader_waits):
-            return
-        waits_for_commit = self._floor.options.turn_detection == "manual" and not user.speaking
-        if self.has_work() or user.holding or not (user.turn_id is None or waits_for_commit):
-            idleness.since = None
-            return
-        if idleness.reader_waits:
-            idleness.reader_waits = False
-            self._out.append(AgentIdle())
-        if idleness.linger is not None:
-            idleness.since = self._timers.now if idleness.since is None else idleness.since
-            if self._timers.due(idleness.since + idleness.linger):
-                self.close("end_of_input", drain=True)
+    def count(self, metrics: Metrics) -> None:
+        self._usage = _add_usage(self._usage, metrics)
 
     def close(self, reason: str, *, drain: bool) -> None:
-        floor, speaker = self._floor, self._speaker
-        if self.closing is None:
-            self.closing = Closing(reason, self._timers.now + floor.options.timeouts.close)
-            for step in speaker.steps.open:
-                if self._cast.is_suspended(step.speech.frame):
-                    speaker.steps.drop(step, "closed", barge_in=False)
-                    step.speech.frame.unseen_results.clear()
-            self._cast.pop_to(1, "closed")
-            self._intake.drop_guess()
-            floor.user = UserActivity()
-        if drain or self.closing.hung_up:
-            return
-        self.closing.hung_up = True
-        for speech in floor.queue.copy():
-            floor.cut(speech, "closed", listener_gone=True)
-        for step in speaker.steps.open:
-            speaker.steps.drop(step, "closed")
-        self._out += [SpeechDone(ask.handle_id, "dropped", "closed") for ask in speaker.deferred]
-        speaker.deferred.clear()
-        self._intake.forbid_replies()
+        """The first reason and deadline stand. A later close can only hurry the call's end."""
+        if self.phase is Phase.OPEN:
+            self.phase, self._reason = Phase.DRAINING, reason
+            self._deadline = self._shared.now + self._shared.options.timeouts.close
+            self._steps.drop_suspended()
+            self._agents.pop_to(1, Reason.CLOSED)
+            self._floor.forget_user()
+        if not drain and not self.hung_up:
+            self.hung_up = True
+            self._scheduler.drop_all()
+            self._turns.forbid_replies()
 
-    def _continue_closing(self, closing: Closing) -> None:
-        floor, cast = self._floor, self._cast
-        overdue = self._timers.due(closing.deadline)
-        if overdue:
-            self.close(closing.reason, drain=False)
-            self._speaker.steps.abandon()
-        if not closing.asked_to_stop_listening and (closing.hung_up or not self.has_work()):
-            closing.asked_to_stop_listening = True
-            self._out.append(StopListening())
-        if not closing.stopped_listening or floor.cutting:
+    def listening_stopped(self) -> None:
+        self.phase = Phase.FINISHING
+
+    def tick(self) -> None:
+        if self.phase in (Phase.OPEN, Phase.CLOSED):
             return
-        if closing.hung_up:
-            self._intake.store_all()
-        if floor.queue or self._intake.busy or self._speaker.is_running_tools():
+        timers = self._shared.timers
+        timers.wake_at(self._workload.on_enter_deadline)
+        if timers.due(self._deadline):
+            self.close(self._reason, drain=False)
+            self._steps.abandon()
+            timers.wake_at(self._deadline + EXIT_GRACE)
+        if self.phase is Phase.DRAINING and (self.hung_up or not self._workload.has(ANY_WORK)):
+            self.phase = Phase.LAST_WORDS
+            self._shared.send(StopListening())
+        # A cut speech goes into history before the words that came after it.
+        if self.phase in (Phase.FINISHING, Phase.EXITING) and not self._workload.cut():
+            self._finish()
+
+    def _finish(self) -> None:
+        exiting = self._agents.exiting
+        if self.hung_up:
+            self._turns.store_all()
+        if self._workload.has(KEEPS_USER_WAITING):
             return
-        if cast.exiting and not (overdue and self._timers.due(closing.deadline + EXIT_GRACE)):
+        if exiting and not self._shared.timers.has_passed(self._deadline + EXIT_GRACE):
             return
-        if not closing.exit_began and not cast.exiting:
-            closing.exit_began = True
-            cast.begin_exit(max(closing.deadline - self._timers.now, EXIT_GRACE), closing=True)
-        elif not closing.done:
-            closing.done = True
-            self._intake.store_all()
-            self._out += [
-                MetricsCollected(self.usage),
-                Closed(closing.reason, self._history.items),
-            ]
+        if self.phase is Phase.FINISHING and not exiting:
+            self.phase = Phase.EXITING
+            self._agents.begin_exit(max(self._deadline - self._shared.now, EXIT_GRACE))
+        else:
+            self.phase = Phase.CLOSED
+            self._turns.store_all()
+            self._shared.send(
+                MetricsCollected(self._usage), Closed(self._reason, self._history.items)
+            )
 
 
-def add_usage(totals: UsageTotals, metrics: Metrics) -> UsageTotals:
+def _add_usage(totals: UsageTotals, metrics: Metrics) -> UsageTotals:
     match metrics:
         case LLMMetrics():
             return evolve(

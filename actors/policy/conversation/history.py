@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from attrs import define, evolve, field
 
 from ...messages.chat import STILL_RUNNING, ChatItem, ChatMessage, FunctionCall, FunctionCallOutput
-from ...messages.commands import Command, HistoryChanged
+from ...messages.commands import HistoryChanged
 from ...messages.events import ConversationItemAdded, ConversationItemUpdated
+from .shared import Shared
 
 
 @define
 class History:
     """An item takes a place when it begins, and fills it when its content is known."""
 
-    _out: list[Command]
+    _shared: Shared
     _places: list[int] = field(factory=list)
     _items: list[ChatItem] = field(factory=list)
     _last_place: int = 0
@@ -41,14 +42,14 @@ class History:
         self._places.insert(index, place)
         self._items.insert(index, item)
         if not _awaits_transcript(item):
-            self._out += [HistoryChanged(self.items), ConversationItemAdded(item)]
+            self._shared.send(HistoryChanged(self.items), ConversationItemAdded(item))
 
     def rewrite(self, old: ChatMessage, text: str) -> None:
         if text == old.text:
             return
         new = self._items[self._items.index(old)] = evolve(old, text=text)
         event = ConversationItemAdded if _awaits_transcript(old) else ConversationItemUpdated
-        self._out += [HistoryChanged(self.items), event(new)]
+        self._shared.send(HistoryChanged(self.items), event(new))
 
     def with_unique_id(self, call: FunctionCall) -> FunctionCall:
         """Some servers number calls from zero in every reply."""

@@ -2,9 +2,8 @@
 
 from attrs import define
 
-from ...messages.commands import Command
 from ...messages.events import AgentState, AgentStateChanged, UserIdle, UserState, UserStateChanged
-from ..timers import Timers
+from .shared import Shared
 
 AGENT_STATES: tuple[tuple[str, AgentState], ...] = (
     ("paused", "listening"),
@@ -16,8 +15,7 @@ AGENT_STATES: tuple[tuple[str, AgentState], ...] = (
 
 @define
 class Presence:
-    _timers: Timers
-    _out: list[Command]
+    _shared: Shared
     agent: AgentState = "initializing"
     user: UserState = "listening"
     _quiet_since: float | None = None
@@ -25,7 +23,7 @@ class Presence:
 
     def set_agent(self, state: AgentState) -> None:
         if state != self.agent:
-            self._out.append(AgentStateChanged(self.agent, state))
+            self._shared.send(AgentStateChanged(self.agent, state))
             self.agent = state
 
     def user_is_here(self, *, speaking: bool | None = None) -> None:
@@ -35,18 +33,20 @@ class Presence:
 
     def _set_user(self, state: UserState) -> None:
         if state != self.user:
-            self._out.append(UserStateChanged(self.user, state))
+            self._shared.send(UserStateChanged(self.user, state))
             self.user = state
 
-    def tick(self, *, busy: bool, timeout: float | None) -> None:
+    def tick(self, *, busy: bool) -> None:
+        """The user's silence counts only while it is their turn to speak."""
+        timers, timeout = self._shared.timers, self._shared.options.user_away_timeout
         if busy or not timeout or self.agent != "listening" or self.user == "speaking":
             self._quiet_since = None
             return
         if self._quiet_since is None:
-            self._quiet_since = self._timers.now
-        if self._timers.due(self._quiet_since + timeout):
-            self._quiet_since = self._timers.now
-            self._timers.due(self._quiet_since + timeout)
+            self._quiet_since = timers.now
+        if timers.due(self._quiet_since + timeout):
+            self._quiet_since = timers.now
+            timers.wake_at(self._quiet_since + timeout)
             self._idle_count += 1
             self._set_user("away")
-            self._out.append(UserIdle(self._idle_count))
+            self._shared.send(UserIdle(self._idle_count))

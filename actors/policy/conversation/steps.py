@@ -2,37 +2,68 @@
 
 from attrs import define, field
 
-from ...messages.agents import Behaviour, ToolResult, ToolSpec
+from ...messages.agents import Behaviour, ToolResult
 from ...messages.chat import FunctionCall, FunctionCallOutput
-from ...messages.commands import CancelTool, Command, RunTool, SpeechDone, ToolFinished
+from ...messages.commands import CancelTool, RunTool, SpeechDone, ToolFinished
 from ...messages.events import FunctionToolsExecuted
+from ...messages.reasons import Reason
+from .agent_stack import ActiveAgent, AgentStack
 from .history import History
-from .speech import Speech, Work
+from .shared import Shared
+from .speech import Speech
 
 MAX_CALLS_PER_STEP = 64
 
 
 @define(eq=False)
 class Step:
+    """The calls of one reply. What that reply says meanwhile is the step's preamble."""
+
     speech: Speech
     calls: tuple[FunctionCall, ...]
     cancellable: list[str]
     outputs: dict[str, FunctionCallOutput] = field(factory=dict)
     with_results: list[str] = field(factory=list)
+    """The calls that gave something to tell the user."""
     successor: Behaviour | None = None
     preamble_over: bool = False
     dropped: bool = False
-    """Its follow-up is gone and its handle has ended. The tools run on."""
+    """It gets no follow-up, and its handle ends with the preamble. The tools run on."""
 
     @property
     def running(self) -> bool:
         return len(self.outputs) < len(self.calls)
 
+    def finish_call(self, output: FunctionCallOutput, result: ToolResult) -> None:
+        self.outputs[output.call_id] = output
+        self.successor = result.handoff or self.successor
+        if result.output is not None and not result.cancelled:
+            self.with_results.append(output.call_id)
+            self.speech.agent.add_result(output.call_id, self.speech.depth)
+
+    def hand_off(self, successor: Behaviour) -> None:
+        self.successor = successor
+
+    def take_successor(self) -> Behaviour | None:
+        """The next agent opens the conversation its own way, so nobody speaks of the results."""
+        successor, self.successor = self.successor, None
+        if successor is not None:
+            self.speech.agent.forget_results(self.with_results)
+            self.with_results = []
+        return successor
+
+    def end_preamble(self) -> None:
+        self.preamble_over = True
+
+    def drop(self) -> None:
+        self.dropped = True
+
 
 @define
 class Steps:
-    _out: list[Command]
+    _shared: Shared
     _history: History
+    _agents: AgentStack
     open: list[Step] = field(factory=list)
     _count: int = 0
 
@@ -42,26 +73,47 @@ class Steps:
     def of_call(self, call_id: str | None) -> Step | None:
         return next((s for s in self.open if any(c.call_id == call_id for c in s.calls)), None)
 
-    def start(self, speech: Speech, work: Work, default_timeout: float) -> None:
-        offered = {tool.name for tool in work.request.tools} if work.request else set()
-        tools = {t.schema.name: t for t in work.spec.tools if t.schema.name in offered}
+    def _is_suspended(self, step: Step) -> bool:
+        return self._agents.is_suspended(step.speech.agent)
+
+    @property
+    def awaited(self) -> list[Step]:
+        """Steps whose follow-up is to come, but for those that wait on a task."""
+        return [step for step in self.open if not step.dropped and not self._is_suspended(step)]
+
+    @property
+    def running(self) -> bool:
+        """A tool that awaits a task does not count: the conversation goes on inside it."""
+        return any(step.running and not self._is_suspended(step) for step in self.open)
+
+    def running_for(self, agent: ActiveAgent) -> bool:
+        return any(step.running and step.speech.agent is agent for step in self.open)
+
+    def start(self, speech: Speech) -> None:
+        """Run the calls that this reply has made, if it has made any."""
+        generation, options = speech.generation, self._shared.options
+        if generation is None or not (asked := generation.take_calls()):
+            return
+        if speech.depth >= options.max_tool_steps:
+            return
+        spec = generation.spec
+        offered = {tool.name for tool in generation.request.tools} if generation.request else set()
+        tools = {tool.schema.name: tool for tool in spec.tools if tool.schema.name in offered}
         calls, cancellable = [], []
-        for asked in work.calls[:MAX_CALLS_PER_STEP]:
-            call = self._history.with_unique_id(asked)
+        for call in map(self._history.with_unique_id, asked[:MAX_CALLS_PER_STEP]):
             self._history.add(call)
             calls.append(call)
-            tool: ToolSpec | None = tools.get(call.name)
+            tool = tools.get(call.name)
             if tool and tool.cancellable:
                 cancellable.append(call.call_id)
             self._count += 1
-            timeout = (tool and tool.timeout) or default_timeout
-            self._out.append(
-                RunTool(call, work.spec.behaviour, tuple(sorted(tools)), timeout, self._count)
+            timeout = (tool and tool.timeout) or options.timeouts.tool
+            self._shared.send(
+                RunTool(call, spec.behaviour, tuple(sorted(tools)), timeout, self._count)
             )
-        work.calls = ()
         self.open.append(Step(speech, tuple(calls), cancellable))
         if speech.turn is not None:
-            speech.turn.answered = True
+            speech.turn.mark_answered()
 
     def finish_call(self, message: ToolFinished) -> None:
         step, result = self.of_call(message.call_id), message.result
@@ -70,25 +122,38 @@ class Steps:
         output = FunctionCallOutput(
             message.call_id, result.output or "", message.is_error or result.cancelled
         )
-        step.outputs[message.call_id] = output
+        step.finish_call(output, result)
         self._history.add(output)
-        step.successor = result.handoff or step.successor
-        if result.output is not None and not result.cancelled:
-            step.with_results.append(message.call_id)
-            step.speech.frame.unseen_results[message.call_id] = step.speech.depth
         if not step.running:
             outputs = tuple(step.outputs[call.call_id] for call in step.calls)
-            self._out.append(FunctionToolsExecuted(step.calls, outputs))
+            self._shared.send(FunctionToolsExecuted(step.calls, outputs))
 
-    def drop(self, step: Step, reason: str, *, barge_in: bool = True) -> None:
+    def hand_off(self, successor: Behaviour, call_id: str | None) -> None:
+        """A tool's handoff waits for the other calls of its step."""
+        if (step := self.of_call(call_id)) is not None and step.running:
+            step.hand_off(successor)
+        else:
+            self._agents.queue_handoff(successor)
+
+    def remove(self, step: Step) -> None:
+        self.open.remove(step)
+
+    def drop(self, step: Step, reason: Reason, *, cancel_tools: bool = True) -> None:
         """End a step's handle. A preamble that is still on the floor ends it by itself."""
         if step.dropped:
             return
-        step.dropped = True
+        step.drop()
         if step.preamble_over:
-            self._out.append(SpeechDone(step.speech.ask.handle_id, "cut", reason))
-        if barge_in:
-            self._out += [CancelTool(each) for each in step.cancellable if each not in step.outputs]
+            self._shared.send(SpeechDone(step.speech.ask.handle_id, "cut", reason))
+        if cancel_tools:
+            running = [each for each in step.cancellable if each not in step.outputs]
+            self._shared.send(*map(CancelTool, running))
+
+    def drop_suspended(self) -> None:
+        """Their tasks are about to be aborted, which those tools must be left to see."""
+        for step in filter(self._is_suspended, self.open):
+            self.drop(step, Reason.CLOSED, cancel_tools=False)
+            step.speech.agent.forget_results(step.speech.agent.unseen_results)
 
     def abandon(self) -> None:
         """The call is over and cannot wait any longer."""
