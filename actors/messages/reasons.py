@@ -38,6 +38,7 @@ class Reason(StrEnum):
     CLOSED = auto()
     LLM_FAILED = auto()
     TTS_FAILED = auto()
+    SAY_FAILED = auto()
 
     # Why a preemptive reply is discarded.
     MORE_WORDS = auto()

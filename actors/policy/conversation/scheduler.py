@@ -19,7 +19,7 @@ from .steps import Steps
 PREPARED_AHEAD = 3
 """How many speeches at the front of the queue are worked on."""
 
-_FAILURES = {"llm": Reason.LLM_FAILED, "tts": Reason.TTS_FAILED}
+_FAILURES = {"tts": Reason.TTS_FAILED, "say": Reason.SAY_FAILED}
 
 
 @define
@@ -112,7 +112,9 @@ class SpeechScheduler:
 
     def conclude(self, speech: Speech, played: SpeechPlayed) -> None:
         """Playout is done with this speech. Its handle ends too, unless tools carry it on."""
-        failure = _FAILURES.get(speech.failed_stage or "")
+        failure = (
+            _FAILURES.get(stage, Reason.LLM_FAILED) if (stage := speech.failed_stage) else None
+        )
         stopped_by = speech.cut_reason or failure
         self._floor.remove(speech)
         self._store(speech, played)
