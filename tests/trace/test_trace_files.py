@@ -14,8 +14,9 @@ from traced_calls import BARGE_IN, BUSY_CALL, assert_same_playback, record, rewr
 from trio_agent import Agent, ConfigError, SkippingClock
 from trio_agent.cli import main
 from trio_agent.testing import simulate
-from trio_agent.trace import _log, export_scenario, read_trace, replay
+from trio_agent.trace import export_scenario, read_trace, replay
 from trio_agent.trace._format import RECORDS
+from trio_agent.trace._record import log
 
 SECRETS = "zebediah|7731|9468|restaurant|window|transfer me|mm-hmm|scripted fault|billing here"
 
@@ -48,7 +49,7 @@ print([name for name in sys.modules if name.startswith(("opentelemetry", "trio_a
 def test_the_manual_names_every_record_and_field():
     manual = (Path(__file__).parents[2] / "docs" / "traces.md").read_text("utf-8")
     named = set(re.findall(r"`(\w+)`", manual))
-    assert not {name for kind, fields in RECORDS.items() for name in (kind, *fields)} - named
+    assert not {name for kind, row in RECORDS.items() for name in (kind, *row.fields)} - named
 
 
 def test_a_private_call_leaves_no_word_in_any_file(busy_call, tmp_path):
@@ -147,7 +148,7 @@ def test_a_full_disk_is_reported_and_the_call_goes_on(tmp_path):
 
 
 def test_records_beyond_the_buffer_are_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(_log, "CAPACITY", 12)
+    monkeypatch.setattr(log, "CAPACITY", 12)
     result, trace = record(BARGE_IN, tmp_path)
     assert "were lost" in trace.warnings[0]
     assert result.lines[-1] == "assistant: All right."

@@ -99,21 +99,6 @@ def test_a_filler_that_is_due_as_its_tool_is_cancelled_replays(tmp_path, trace_o
     assert True in asked
 
 
-@pytest.mark.parametrize("name", ["version_1.jsonl", "version_1_demo.jsonl"])
-def test_version_1_files_replay_for_good(name):
-    """Never record these again. The second is the demo, with real models on a loaded machine."""
-    trace = read_trace(HERE / name)
-    again = replay(trace)
-    assert again.same and not again.unknowns and not trace.warnings
-    assert {"pause", "resume", "cut"} <= {each.kind for each in again.decisions}
-
-
-def test_the_demos_export_passes_simulate(tmp_path):
-    scenario = tmp_path / "demo.toml"
-    assert main(["replay", str(HERE / "version_1_demo.jsonl"), "--export", str(scenario)]) == 0
-    assert main(["simulate", str(scenario)]) == 0
-
-
 def test_an_export_expects_the_original_call(barge_in, tmp_path):
     path = tmp_path / "exported.toml"
     main(["replay", str(barge_in.path), "--set=interruption.enabled=false", "--export", str(path)])

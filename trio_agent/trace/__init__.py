@@ -1,11 +1,11 @@
 """Explain a recorded call, decide it again, and turn it into a test."""
 
 from ._explain import Decision
-from ._export import export_scenario
+from ._export.scenario import export_scenario
 from ._reader import Trace, read_trace
-from ._replay import Replay, replay
-from ._report import write_report
-from ._stage import Unknown
+from ._replay.compare import Replay, replay
+from ._replay.context import Unknown
+from ._report.call_page import write_report
 
 __all__ = [
     "Decision",

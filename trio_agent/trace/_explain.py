@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from attrs import define, field, frozen
 
-from ._format import Record
+from ._fields import Record
 from ._privacy import comparable
+from ._reader import Trace
 
 _REASONS = {
     "user_speech": "the caller's sound lasted interruption.min_duration",
@@ -56,15 +57,15 @@ def because(reason: str) -> str:
     return f"{_REASONS[reason]} ({reason})" if reason in _REASONS else reason
 
 
-def explain(records: Sequence[Record], heard: Sequence[Record], *, private: bool) -> list[Decision]:
-    """The decisions among `records`. `heard` are the transcripts that may have caused them."""
+def decisions_in(records: Sequence[Record], trace: Trace) -> list[Decision]:
+    """Those among `records`, which are the trace's own or those of its replay."""
     played = {r["speech"]: r["heard"] for r in records if r["type"] == "speech_played"}
-    teller = _Teller(private, played, list(reversed(heard)))
-    return [decision for record in records for decision in teller.tell(record)]
+    explainer = _Explainer(trace.private, played, trace.of_type("transcript")[::-1])
+    return [decision for record in records for decision in explainer.tell(record)]
 
 
 @define
-class _Teller:
+class _Explainer:
     _private: bool
     _played: dict[str, str]
     _to_come: list[Record]

@@ -9,6 +9,7 @@ from attrs import define, field
 from ..actors.messages import chat
 from ..actors.messages.events import Private
 from ..actors.text.words import WordSplitter, bare, ends_sentence, has_words, split_words
+from ._fields import privacy_of
 
 T = TypeVar("T")
 
@@ -31,9 +32,6 @@ class Redactor:
 
     def text(self, text: str) -> str:
         return _like(text, ["x"] * len(self.split(text))) if self.private else text
-
-    def maybe(self, text: str | None) -> str | None:
-        return None if text is None else self.text(text)
 
     def secret(self, text: str, instead: str = "") -> str:
         """For what no decision looks into."""
@@ -104,11 +102,6 @@ class Redactor:
         if default is attrs.NOTHING:
             return self.hide(value, Private.SECRET)
         return default.factory() if hasattr(default, "factory") else default
-
-
-def privacy_of(annotation: object) -> Private | None:
-    marks = getattr(annotation, "__metadata__", ())
-    return next((mark for mark in marks if isinstance(mark, Private)), None)
 
 
 def _like(text: str, placeholders: list[str]) -> str:

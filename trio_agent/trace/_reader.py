@@ -10,7 +10,8 @@ from attrs import frozen
 
 from ..actors.errors import ConfigError
 from ..actors.messages.options import check_options
-from ._format import FORMAT, RECORDS, VERSION, Record, misfit
+from ._fields import Record
+from ._format import FORMAT, RECORDS, VERSION, misfit
 
 _LONGEST_HEADER = 1 << 20
 

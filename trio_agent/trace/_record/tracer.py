@@ -10,13 +10,14 @@ from ...actors.core.runtime import CallContext
 from ...actors.messages.agents import AgentSpec
 from ...actors.messages.options import Overrides
 from ...actors.ports import Transport
-from .._format import FORMAT, VERSION, Record
-from .._log import Log
-from .._note_application import PRIVACY_OPTION, ApplicationNotes
-from .._note_decisions import DecisionNotes
-from .._note_hearing import HearingNotes, WatchedTransport
-from .._note_speaking import SpeakingNotes
+from .._fields import Record
+from .._format import FORMAT, VERSION
 from .._privacy import Redactor
+from .application import PRIVACY_OPTION, ApplicationTracer
+from .decisions import DecisionTracer
+from .hearing import HearingTracer, WatchedTransport
+from .log import TraceLog
+from .speaking import SpeakingTracer
 
 _SETTLING = 3e-9
 """On a simulated clock the supervisor handles a message this long after it came."""
@@ -30,12 +31,12 @@ class Tracer:
         self, call: CallContext, spec: AgentSpec, options: Overrides, transport: Transport
     ) -> None:
         private = bool(options.get(PRIVACY_OPTION) or spec.options.get(PRIVACY_OPTION))
-        self.log = log = Log(call, Redactor(private, spec.stages.split_words))
+        self.log = log = TraceLog(call, Redactor(private, spec.stages.split_words))
         self.transport = WatchedTransport(transport, log)
-        self._application = ApplicationNotes(log)
-        self._hearing = HearingNotes(log, spec.stages)
-        self._speaking = SpeakingNotes(log, transport.sample_rate)
-        self._decisions = DecisionNotes(log)
+        self._application = ApplicationTracer(log)
+        self._hearing = HearingTracer(log, spec.stages)
+        self._speaking = SpeakingTracer(log, transport.sample_rate)
+        self._decisions = DecisionTracer(log)
         self._unhandled: dict[int, list[Record]] = {}
         log.add(
             "trace",
@@ -52,7 +53,7 @@ class Tracer:
         )
         if private:
             log.add("private")
-        self._application.describe_agent(spec)
+        self._application.spec(spec)
 
     def handled(self, handled: Handled) -> None:
         # On a real clock, messages that wait together are handled together. A replay must see that.

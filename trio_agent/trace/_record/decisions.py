@@ -2,13 +2,12 @@
 
 from attrs import define
 
-from ..actors.core.mailbox import Handled
-from ..actors.messages import commands as c
-from ..actors.messages import events as e
-from ..actors.messages import speech as s
-from ..actors.messages import turns as t
-from ..actors.messages.caller import TypedText
-from ..actors.messages.chat import (
+from ...actors.core.mailbox import Handled
+from ...actors.messages import events as e
+from ...actors.messages import speech as s
+from ...actors.messages import turns as t
+from ...actors.messages.caller import TypedText
+from ...actors.messages.chat import (
     STILL_RUNNING,
     AgentHandoff,
     ChatItem,
@@ -17,10 +16,10 @@ from ..actors.messages.chat import (
     FunctionCallOutput,
     LLMRequest,
 )
-from ..actors.messages.metrics import InterruptionMetrics
-from ._format import Record, number
-from ._log import Log
-from ._privacy import Redactor
+from ...actors.messages.metrics import InterruptionMetrics
+from .._fields import Record, number
+from .._privacy import Redactor
+from .log import TraceLog
 
 _PLAYBACK_STATES = {
     e.PlaybackStarted: "started",
@@ -58,54 +57,28 @@ def describe_item(item: ChatItem, redactor: Redactor) -> Record:
 
 
 @define
-class DecisionNotes:
-    _log: Log
+class DecisionTracer:
+    _log: TraceLog
     _overlap: e.OverlappingSpeech | None = None
 
     def note(self, handled: Handled) -> None:
         if handled.actor != "supervisor":
             return
-        self._note_news(handled.message, handled.t)
-        speech = handled.message.speech_id if isinstance(handled.message, s.SpeechPlayed) else None
+        log, message, now = self._log, handled.message, handled.t
+        if isinstance(message, TypedText):
+            message = t.TurnCommitted("", message.text, "text")
+        # The supervisor passes events on, so those are among its decisions.
+        if not isinstance(message, e.Event):
+            log.add_message("decision", message, now)
+        speech = message.speech_id if isinstance(message, s.SpeechPlayed) else None
         for decision in handled.decisions:
+            log.add_message("decision", decision, now)
             if isinstance(decision, e.Event):
-                self._note_event(decision, handled.t, speech)
-            else:
-                self._note_command(decision, handled.t)
-
-    def _note_news(self, message: object, now: float) -> None:
-        add, text = self._log.add, self._log.redactor.text
-        match message:
-            case t.TurnCommitted(_, words, source, start, end):
-                times = {"start": number(start), "end": number(end)}
-                add("turn_committed", now, text=text(words), source=source, **times)
-            case TypedText(words):
-                add("turn_committed", now, text=text(words), source="text", start=None, end=None)
-            case t.TurnAmended(_, tail):
-                add("turn_amended", now, text=text(tail))
-            case s.SpeechPlayed(speech, heard, _, complete):
-                add("speech_played", now, speech=speech, heard=text(heard), complete=complete)
-
-    def _note_command(self, command: object, now: float) -> None:
-        add = self._log.add
-        match command:
-            case s.StartSpeech(speech, preemptive=early):
-                kind, prompt = prompt_of(command, self._log.redactor)
-                add(
-                    "speech_started", now, speech=speech, kind=kind, prompt=prompt, preemptive=early
-                )
-            case s.StartSynthesis(speech):
-                add("synthesis_started", now, speech=speech)
-            case s.SetGate(speech, gate, reason):
-                add("gate", now, speech=speech, state=gate, reason=reason)
-            case s.CutSpeech(speech, reason):
-                add("cut", now, speech=speech, reason=reason)
-            case s.SetVolume(volume):
-                add("volume", now, volume=volume)
-            case c.SpeechDone(handle, outcome, reason):
-                add("speech_done", now, handle=handle, outcome=outcome, reason=reason)
-            case c.TaskOver(behaviour, reason):
-                add("task_over", now, agent=self._log.agent(behaviour), reason=reason)
+                self._note_event(decision, now, speech)
+            elif isinstance(decision, s.StartSpeech):
+                kind, prompt = prompt_of(decision, log.redactor)
+                what = {"kind": kind, "prompt": prompt, "preemptive": decision.preemptive}
+                log.add("speech_started", now, speech=decision.speech_id, **what)
 
     def _note_event(self, event: e.Event, now: float, speech: str | None) -> None:
         add, redactor = self._log.add, self._log.redactor
@@ -116,8 +89,6 @@ class DecisionNotes:
             case e.PlaybackFinished(speech, reason, position, interrupted):
                 end = {"position": position, "interrupted": interrupted}
                 add("playback", now, speech=speech, state="finished", reason=reason, **end)
-            case e.UserTurnDropped(words, reason):
-                add("turn_dropped", now, text=redactor.text(words), reason=reason)
             case e.OverlappingSpeech():
                 self._overlap = event
             case e.MetricsCollected(InterruptionMetrics() as metrics) if self._overlap:
@@ -128,8 +99,6 @@ class DecisionNotes:
                     verdict=verdict_of(metrics),
                     probability=number(self._overlap.probability),
                 )
-            case e.AgentStateChanged(_, state):
-                add("agent_state", now, state=state)
             case e.ConversationItemAdded(item):
                 add("item", now, **describe_item(item, redactor), speech=speech)
             case e.Closed(reason, history):

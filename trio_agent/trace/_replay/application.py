@@ -11,22 +11,19 @@ import numpy as np
 import trio
 from attrs import frozen
 
-from ..actors.core.attempts import deadline_suspended
-from ..actors.core.mailbox import Outbox
-from ..actors.errors import ToolError, TrioAgentError
-from ..actors.messages import commands as c
-from ..actors.messages.agents import AgentSpec, ToolResult, ToolSpec, TurnReview
-from ..actors.messages.audio import AudioFrame, InputEnabled
-from ..actors.messages.caller import CommitTurn, EndOfInput, TypedText
-from ..actors.messages.chat import ChatItem, ChatMessage, FunctionCall, ToolSchema
-from ..actors.messages.events import Custom, ErrorOccurred
-from ..actors.messages.options import Overrides, check_options
-from ..actors.messages.turns import ClearTurn
-from ._format import REQUESTS, Record
-from ._note_application import task_name
-from ._replay_providers import Providers
-from ._script import Job, Script, nearest
-from ._stage import Stage
+from ...actors.core.attempts import deadline_suspended
+from ...actors.core.mailbox import Outbox
+from ...actors.errors import ToolError, TrioAgentError
+from ...actors.messages import commands as c
+from ...actors.messages.agents import AgentSpec, ToolResult, ToolSpec, TurnReview
+from ...actors.messages.audio import AudioFrame
+from ...actors.messages.chat import ChatItem, ChatMessage, FunctionCall, ToolSchema
+from ...actors.messages.options import Overrides, check_options
+from .._call import Job, RecordedCall, nearest, task_name
+from .._fields import Record
+from .._format import RECORDS, REQUESTS
+from .context import ReplayContext
+from .providers import RecordedProviders
 
 _BEYOND_THE_END = 0.1
 _A_SHADE = 2e-12
@@ -35,12 +32,12 @@ _PATIENCE = 32
 _SILENCE = AudioFrame(np.zeros(16000, np.int16), 16000)
 
 
-def _order_within_instants(script: Script) -> dict[int, int]:
+def _order_within_instants(recorded: RecordedCall) -> dict[int, int]:
     """For each request, by identity, the one that was made just before it at the same time."""
-    ends = ((job.began, job.end) for job in script.jobs.values())
+    ends = ((job.began, job.end) for job in recorded.jobs.values())
     # The engine itself ends the other tools.
     own = {id(end) for began, end in ends if end and began and not _was_stopped(end)}
-    made = script.trace.of_type(*REQUESTS, "hook_finished", "tool_finished")
+    made = recorded.trace.of_type(*REQUESTS, "hook_finished", "tool_finished")
     made = [each for each in made if each["type"] != "tool_finished" or id(each) in own]
     return {id(later): id(first) for first, later in pairwise(made) if first["t"] == later["t"]}
 
@@ -51,29 +48,29 @@ def _was_stopped(end: Record | None) -> bool:
 
 class RecordedApplication:
     def __init__(
-        self, stage: Stage, supervisor: Outbox[c.SupervisorInput], settings: Overrides
+        self, context: ReplayContext, supervisor: Outbox[c.SupervisorInput], settings: Overrides
     ) -> None:
-        self.stage, self._supervisor, self._settings = stage, supervisor, settings
-        self._providers = Providers(stage)
-        self._agents: dict[int, _Agent] = {}
-        self.unused_jobs = list(stage.script.jobs.values())
-        self._comes_after = _order_within_instants(stage.script)
+        self.context, self._supervisor, self._settings = context, supervisor, settings
+        self._providers = RecordedProviders(context)
+        self._agents: dict[int, _RecordedAgent] = {}
+        self.unused_jobs = list(context.recorded.jobs.values())
+        self._comes_after = _order_within_instants(context.recorded)
         self._made: set[int] = set()
-        ends = stage.script.trace.of_type("speech_done", "task_over")
+        ends = context.recorded.trace.of_type("speech_done", "task_over")
         self._ended_at = {
             each["handle"] if "handle" in each else task_name(each["agent"]): each["t"]
             for each in ends
         }
 
-    def agent(self, number: int) -> "_Agent":
-        return self._agents.setdefault(number, _Agent(number, self))
+    def agent(self, number: int) -> "_RecordedAgent":
+        return self._agents.setdefault(number, _RecordedAgent(number, self))
 
-    def options(self, recorded: Mapping[str, Any]) -> Overrides:
+    def options(self, values: Mapping[str, Any]) -> Overrides:
         """What is set for the replay wins over everything that the call set."""
-        return {**check_options(recorded), **self._settings}
+        return {**check_options(values), **self._settings}
 
     def spec(self, number: int) -> AgentSpec:
-        record = self.stage.script.specs[number]
+        record = self.context.recorded.specs[number]
         tools = tuple(
             ToolSpec(
                 ToolSchema(t["name"], "", {}), t["timeout"], t["cancellable"], t["ignore_on_enter"]
@@ -93,7 +90,7 @@ class RecordedApplication:
     def start(self, nursery: trio.Nursery) -> None:
         """Make the requests that came from outside any hook or tool."""
         by_cause: dict[str | None, list[Record]] = defaultdict(list)
-        for record in self.stage.script.requests:
+        for record in self.context.recorded.requests:
             by_cause[record["after"]].append(record)
         for records in by_cause.values():
             nursery.start_soon(self.follow, records, 0.0)
@@ -104,7 +101,7 @@ class RecordedApplication:
             try:
                 shift = await self._wait_for(record, shift)
             except trio.Cancelled:
-                now = self.stage.call.now() - shift
+                now = self.context.call.now() - shift
                 for late in records[index:]:
                     # The real code did these as it unwound, or in the instant before.
                     unwinds = late["type"] == "end_task" or late.get("only_if_unheard")
@@ -115,11 +112,11 @@ class RecordedApplication:
         return shift
 
     async def _wait_for(self, record: Record, shift: float) -> float:
-        stage, cause = self.stage, record["after"]
+        context, cause = self.context, record["after"]
         if cause in self._ended_at:
             with deadline_suspended() if cause.startswith("task_") else nullcontext():
-                shift = stage.shift(self._ended_at[cause], await stage.wait_for_end(cause))
-        await stage.sleep_until(record["t"] + shift)
+                shift = context.shift(self._ended_at[cause], await context.wait_for_end(cause))
+        await context.sleep_until(record["t"] + shift)
         # Trio runs the tasks of one instant in no set order, so keep the recorded one.
         for _ in range(_PATIENCE if id(record) in self._comes_after else 0):
             if self._comes_after[id(record)] in self._made:
@@ -129,60 +126,18 @@ class RecordedApplication:
         return shift
 
     def _post(self, record: Record) -> None:
-        if (request := self._about_speech(record) or self._about_the_call(record)) is not None:
-            self._supervisor.post(request)
-
-    def _about_speech(self, r: Record) -> c.SupervisorInput | None:
-        match r["type"]:
-            case "say":
-                text, exposed = r["text"] or "", not r["protected"]
-                return c.Speak(r["handle"], text, None, None, exposed, r["stored"], r["origin"])
-            case "reply":
-                asked = r["user_input"], r["instructions"]
-                return c.Speak(r["handle"], None, *asked, not r["protected"], True, r["origin"])
-            case "interrupt":
-                return c.Interrupt(r["force"], r["handle"], r["only_if_unheard"])
-            case "typed_text":
-                return TypedText(r["text"])
-            case "commit_turn":
-                return CommitTurn(r["timeout"])
-            case "clear_turn":
-                return ClearTurn()
-            case "input_enabled":
-                return InputEnabled(r["enabled"])
-        return None
-
-    def _about_the_call(self, r: Record) -> c.SupervisorInput | None:
-        match r["type"]:
-            case "update_options":
-                return c.UpdateOptions(self.options(r["options"]))
-            case "update_agent":
-                return c.UpdateSpec(self.spec(r["spec"]))
-            case "hand_off":
-                return c.HandOff(self.agent(r["agent"]), r["call_id"])
-            case "begin_task":
-                return c.BeginTask(self.spec(r["spec"]))
-            case "end_task":
-                return c.EndTask(self.agent(r["agent"]))
-            case "end_of_input":
-                return EndOfInput(r["linger"])
-            case "close":
-                return c.Close(r["reason"], r["drain"])
-            case "error":
-                return ErrorOccurred(r["source"], r["message"], r["recoverable"])
-            case "custom":
-                return Custom(r["name"], r["data"])
-        return None
+        if record["type"] in REQUESTS:
+            self._supervisor.post(RECORDS[record["type"]].read(record, self))
 
 
 @frozen(eq=False)
-class _Agent:
+class _RecordedAgent:
     number: int
     _application: RecordedApplication
 
     def _take(self, fits: Callable[[Record], bool]) -> Job | None:
         unused = self._application.unused_jobs
-        job = nearest((j for j in unused if fits(j.start)), self._application.stage.call.now())
+        job = nearest((j for j in unused if fits(j.start)), self._application.context.call.now())
         if job is not None:
             unused.remove(job)
         return job
@@ -191,7 +146,7 @@ class _Agent:
         return self._take(
             lambda start: (
                 (start.get("hook"), start["agent"]) == (hook, self.number)
-                and self._application.stage.same_words(start["text"] or "", text)
+                and self._application.context.same_words(start["text"] or "", text)
             )
         )
 
@@ -199,23 +154,23 @@ class _Agent:
         """Returns the record of its end, if it had one of its own."""
         if job is None:
             return None
-        stage, end = self._application.stage, job.end
+        context, end = self._application.context, job.end
         was_stopped = _was_stopped(end)
         steps = job.requests if end is None or was_stopped else [*job.requests, end]
         in_open_task = sum(
             (step["type"] == "begin_task") - (step["after"] or "").startswith("task_")
             for step in steps
         )
-        shift = await self._application.follow(steps, stage.shift(job.t))
+        shift = await self._application.follow(steps, context.shift(job.t))
         if not was_stopped:
             return end
-        stopped_at = stage.script.trace.duration if end is None else end["t"]
+        stopped_at = context.recorded.trace.duration if end is None else end["t"]
         with deadline_suspended() if in_open_task > 0 else nullcontext():
-            await stage.sleep_until(stopped_at + shift + stage.slack + _BEYOND_THE_END)
+            await context.sleep_until(stopped_at + shift + context.slack + _BEYOND_THE_END)
         return None
 
     async def prepare(self) -> AgentSpec:
-        for job in self._application.stage.script.jobs.values():
+        for job in self._application.context.recorded.jobs.values():
             if job.start.get("successor") == self.number and job in self._application.unused_jobs:
                 if job.end is not None and job.end["spec"] is not None:
                     return self._application.spec(job.end["spec"])
@@ -232,7 +187,7 @@ class _Agent:
 
     async def on_turn(self, context: tuple[ChatItem, ...], message: ChatMessage) -> TurnReview:
         if (end := await self._run(self._take_hook("turn", message.text))) is None:
-            self._application.stage.cannot_tell(
+            self._application.context.cannot_tell(
                 f"the turn hook never answered “{message.text}”, so it changes nothing"
             )
             return TurnReview(message.text)
@@ -252,7 +207,7 @@ class _Agent:
 
     async def _run_tool(self, name: str, job: Job | None) -> ToolResult:
         if (end := await self._run(job)) is None:
-            self._application.stage.cannot_tell(
+            self._application.context.cannot_tell(
                 f"the recording has no result of {name} for this call"
             )
             return ToolResult("Its outcome is not in the recording.", cancelled=True)

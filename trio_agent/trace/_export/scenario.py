@@ -10,20 +10,21 @@ from typing import Any
 import attrs
 import trio
 
-from .._config.settings import blame
-from ..actors.core.clock import SkippingClock
-from ..actors.messages.agents import AgentSpec
-from ..actors.messages.options import Options, check_options, flatten
-from ..actors.policy.settings import resolve_options
-from ..actors.text.words import split_words
-from . import _export_agent as agent_side
-from ._export_agent import REACTION, delay_of
-from ._export_caller import as_exact_events, as_utterances, overlap_table, seconds
-from ._format import REQUESTS, Record
-from ._reader import Trace
-from ._replay_providers import Providers
-from ._report import write_beside
-from ._script import Script, gather
+from ..._config.settings import blame
+from ...actors.core.clock import SkippingClock
+from ...actors.messages.agents import AgentSpec
+from ...actors.messages.options import Options, check_options, flatten
+from ...actors.policy.settings import resolve_options
+from ...actors.text.words import split_words
+from .._call import RecordedCall, gather
+from .._fields import Record
+from .._format import REQUESTS
+from .._output import write_beside
+from .._reader import Trace
+from .._replay.providers import RecordedProviders
+from . import agent as agent_side
+from .agent import REACTION, delay_of
+from .caller import as_exact_events, as_utterances, overlap_table, seconds
 
 _PATIENT = 300.0
 _SHORT_LIST = re.compile(r"\[\n((?: +(?:\".*\"|[\d.]+),\n)? +[\d.]+,\n +[\d.]+),\n +\]")
@@ -43,11 +44,11 @@ def export_scenario(trace: Trace, path: str | os.PathLike[str]) -> list[str]:
     Its expectations come from the recorded call, never from a replay. It starts a Trio run of its
     own, so from async code call it in a thread.
     """
-    from ..testing import Scenario, simulate
+    from ...testing import Scenario, simulate
 
-    script = gather(trace)
-    script.require_a_start()
-    tables = _tables(script)
+    recorded = gather(trace)
+    recorded.require_a_start()
+    tables = _tables(recorded)
     for describe_caller in (as_utterances, as_exact_events):
         caller = describe_caller(trace)
         with blame(trace.path):
@@ -70,8 +71,8 @@ def _without_none(value: Any) -> Any:
     return list(map(_without_none, value)) if isinstance(value, list) else value
 
 
-def _tables(script: Script) -> Record:
-    trace, specs = script.trace, list(script.specs.values())
+def _tables(recorded: RecordedCall) -> Record:
+    trace, specs = recorded.trace, list(recorded.specs.values())
     first: dict[int, Record] = {}
     for spec in specs:
         first.setdefault(spec["agent"], spec)
@@ -79,25 +80,27 @@ def _tables(script: Script) -> Record:
     handoffs = {each.get("handoff") for each in trace.of_type("tool_finished")}
     handoffs |= {each["agent"] for each in trace.of_type("hand_off")}
     names = {number: name for number, name in names.items() if number in handoffs}
-    session = _options(script, specs[0], {})
+    session = _options(recorded, specs[0], {})
     latencies = [each["seconds"] for each in trace.of_type("latency")]
     left = [each["left"] for each in trace.of_type("retracted") if not each["seamless"]]
     return {
         "about": f"Exported from the call {trace.header['call_id']}.",
         "until": seconds(trace.duration + (1.0 if trace.complete else 0.0)),
-        "options": {**_changes(session, _resolved(Options())), **_more_patience(script)},
+        "options": {**_changes(session, _resolved(Options())), **_more_patience(recorded)},
         "call": {
             "latency": seconds(statistics.median(latencies or [0.0])),
             **_line(trace.header, left),
         },
         "stt": {"aligned": specs[0]["timed"], "detects_turns": specs[0]["detects_turns"]},
         "overlap": overlap_table(trace) if any("overlap" in s["stages"] for s in specs) else None,
-        "agent": _agent(script, specs[0], session),
-        "agents": {name: _agent(script, first[number], session) for number, name in names.items()},
-        "tool": agent_side.tools(script, names),
-        "reply": list(agent_side.replies(script)),
-        "speech": list(agent_side.voice(script)),
-        "action": list(_actions(script, names)),
+        "agent": _agent(recorded, specs[0], session),
+        "agents": {
+            name: _agent(recorded, first[number], session) for number, name in names.items()
+        },
+        "tool": agent_side.tools(recorded, names),
+        "reply": list(agent_side.replies(recorded)),
+        "speech": list(agent_side.voice(recorded)),
+        "action": list(_actions(recorded, names)),
         "expect": _expectations(trace),
     }
 
@@ -111,9 +114,9 @@ def _resolved(options: Options) -> dict[str, Any]:
     return flatten(attrs.asdict(options))
 
 
-def _options(script: Script, spec: Record, own: Mapping[str, Any]) -> dict[str, Any]:
+def _options(recorded: RecordedCall, spec: Record, own: Mapping[str, Any]) -> dict[str, Any]:
     """Those in force, since the scripted providers recommend none."""
-    header, stages = script.trace.header, Providers(None).stages(spec)
+    header, stages = recorded.trace.header, RecordedProviders(None).stages(spec)
     agent = AgentSpec("", None, stages, options=check_options(own))  # type: ignore[arg-type]
     line = {"aec_warmup_duration": 3.0} if header["hears_itself"] else {}
     values = _resolved(resolve_options(agent, check_options(header["options"]), line))
@@ -130,34 +133,34 @@ def _changes(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, An
     return {key: False if value is None else value for key, value in changed.items()}
 
 
-def _more_patience(script: Script) -> dict[str, float]:
+def _more_patience(recorded: RecordedCall) -> dict[str, float]:
     """Retries and dialogues are exported as waiting, which must not run into a deadline."""
-    trace = script.trace
+    trace = recorded.trace
     keys = ["tool", "turn_hook"] if trace.of_type("begin_task") else []
     if any(each["speech"] for each in trace.of_type("fault")):
         keys += ["llm_first_token", "tts_first_audio"]
     return {f"timeouts.{key}": _PATIENT for key in keys}
 
 
-def _agent(script: Script, spec: Record, session: Mapping[str, Any]) -> Record:
-    own = _options(script, spec, spec["options"])
-    offered = [s["tools"] for s in script.specs.values() if s["agent"] == spec["agent"]]
+def _agent(recorded: RecordedCall, spec: Record, session: Mapping[str, Any]) -> Record:
+    own = _options(recorded, spec, spec["options"])
+    offered = [s["tools"] for s in recorded.specs.values() if s["agent"] == spec["agent"]]
     names = sorted({tool["name"] for tools in offered for tool in tools})
-    greeting = _greeting(script, spec["agent"])
-    every = {tool["name"] for each in script.specs.values() for tool in each["tools"]}
+    greeting = _greeting(recorded, spec["agent"])
+    every = {tool["name"] for each in recorded.specs.values() for tool in each["tools"]}
     pinned = {key: False if own[key] is None else own[key] for key in spec["options"] if key in own}
     return {
         "options": {**pinned, **_changes(own, session)},
         "greeting": greeting["text"] if greeting else None,
         "language": spec["language"],
         "tools": None if set(names) == every else names,
-        "turn_hook": _turn_hook(script, spec["agent"]) if spec["turn_hook"] else None,
+        "turn_hook": _turn_hook(recorded, spec["agent"]) if spec["turn_hook"] else None,
     }
 
 
-def _greeting(script: Script, agent: int) -> Record | None:
+def _greeting(recorded: RecordedCall, agent: int) -> Record | None:
     """The plain `say` with which its `on_enter` began."""
-    for job in script.jobs.values():
+    for job in recorded.jobs.values():
         if (job.start.get("hook"), job.start["agent"]) == ("enter", agent) and job.requests:
             first = job.requests[0]
             is_plain = first["type"] == "say" and first["text"] and not first["protected"]
@@ -165,10 +168,10 @@ def _greeting(script: Script, agent: int) -> Record | None:
     return None
 
 
-def _turn_hook(script: Script, agent: int) -> Record:
+def _turn_hook(recorded: RecordedCall, agent: int) -> Record:
     runs = [
         (delay_of(job, job.end), job.end)
-        for job in script.jobs.values()
+        for job in recorded.jobs.values()
         if job.end and (job.start.get("hook"), job.start["agent"]) == ("turn", agent)
     ]
     texts = {end["text"] for _, end in runs}
@@ -179,22 +182,22 @@ def _turn_hook(script: Script, agent: int) -> Record:
     }
 
 
-def _actions(script: Script, names: dict[int, str]) -> Iterator[Record]:
-    trace = script.trace
-    scripted = (script.specs[min(script.specs)]["agent"], *names)
-    greetings = {id(_greeting(script, agent)) for agent in scripted}
+def _actions(recorded: RecordedCall, names: dict[int, str]) -> Iterator[Record]:
+    trace = recorded.trace
+    scripted = (recorded.specs[min(recorded.specs)]["agent"], *names)
+    greetings = {id(_greeting(recorded, agent)) for agent in scripted}
     for record in (each for each in trace.of_type(*REQUESTS, "key") if id(each) not in greetings):
         is_reaction = record.get("job") is not None or record.get("after") is not None
-        if action := _speech_action(record, script) or _call_action(record, names):
+        if action := _speech_action(record, recorded) or _call_action(record, names):
             yield {"at": seconds(record["t"] + REACTION * is_reaction), **action}
     if trace.complete and (reason := trace.records[-1]["reason"]) == "end_of_input":
         yield {"at": seconds(trace.duration), "do": "close", "reason": reason}
 
 
-def _speech_action(r: Record, script: Script) -> Record | None:
+def _speech_action(r: Record, recorded: RecordedCall) -> Record | None:
     match r["type"]:
         case "say":
-            speech = script.speeches.get(r["handle"])
+            speech = recorded.speeches.get(r["handle"])
             text = r["text"] or (agent_side.spoken_text(speech) if speech else "")
             return (
                 {"do": "say", "text": text, "protected": r["protected"]} if text.strip() else None
@@ -203,7 +206,7 @@ def _speech_action(r: Record, script: Script) -> Record | None:
             asked = {"text": r["user_input"], "instructions": r["instructions"]}
             return {"do": "generate_reply", **asked, "protected": r["protected"]}
         case "interrupt":
-            speech = script.speeches.get(r["handle"])
+            speech = recorded.speeches.get(r["handle"])
             cut_it = speech and speech.cut and speech.cut["reason"] == "application"
             return {"do": "interrupt", "force": r["force"]} if cut_it or not r["handle"] else None
         case "typed_text" if r["text"].strip():

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from ..actors.text.words import split_words
-from ._export_caller import seconds
-from ._format import Record
-from ._script import Job, Script, Speech, samples_of, segments, text_of, words_of
+from ...actors.text.words import split_words
+from .._call import Job, RecordedCall, RecordedSpeech, samples_of, segments, text_of, words_of
+from .._fields import Record
+from .caller import seconds
 
 REACTION = 0.002
 """What a hook or a tool did must come after the event that started it."""
@@ -16,22 +16,22 @@ _LONGER = 1.0
 """What was stopped before its end must last beyond that point."""
 
 
-def _stopped_at(speech: Speech, script: Script) -> float:
-    return float(speech.cut["t"] if speech.cut else script.trace.duration)
+def _stopped_at(speech: RecordedSpeech, recorded: RecordedCall) -> float:
+    return float(speech.cut["t"] if speech.cut else recorded.trace.duration)
 
 
 def _first(records: list[Record], kind: str, default: float) -> float:
     return float(next((each["t"] for each in records if each["type"] == kind), default))
 
 
-def _final_fault(speech: Speech, stage: str) -> Record | None:
+def _final_fault(speech: RecordedSpeech, stage: str) -> Record | None:
     faults = (each for each in speech.of_type("fault") if each["stage"] == stage and each["final"])
     return next(faults, None)
 
 
-def _llm_times(speech: Speech, script: Script) -> tuple[float, float]:
+def _llm_times(speech: RecordedSpeech, recorded: RecordedCall) -> tuple[float, float]:
     """When the scripted LLM gives the text, and when it ends. Retries count as waiting."""
-    never = _stopped_at(speech, script) + _LONGER
+    never = _stopped_at(speech, recorded) + _LONGER
     fault = _final_fault(speech, "llm")
     end = fault["t"] if fault else _first(speech.output, "llm_finished", never)
     audio = _first(speech.output, "tts_audio", never)
@@ -41,26 +41,26 @@ def _llm_times(speech: Speech, script: Script) -> tuple[float, float]:
     return min(token, audio), end if has_more else min(end, audio)
 
 
-def _texts(speech: Speech, script: Script) -> list[str]:
+def _texts(speech: RecordedSpeech, recorded: RecordedCall) -> list[str]:
     texts = [text_of(each) for each in segments(speech)] or [text_of(speech.output, "speech_text")]
     if len(texts) == 1 and not speech.of_type("segment_end"):
         texts = [max(texts[0], text_of(speech.output, "speech_text"), key=len)]
-    speaks_first = _first(speech.output, "tts_audio", 1e9) < _llm_times(speech, script)[1]
+    speaks_first = _first(speech.output, "tts_audio", 1e9) < _llm_times(speech, recorded)[1]
     return [*texts, ""] if speaks_first and speech.start["kind"] != "say" else texts
 
 
-def spoken_text(speech: Speech) -> str:
+def spoken_text(speech: RecordedSpeech) -> str:
     return text_of(speech.output, "speech_text") or text_of(speech.output)
 
 
-def replies(script: Script) -> Iterator[Record]:
-    for speech in script.speeches.values():
+def replies(recorded: RecordedCall) -> Iterator[Record]:
+    for speech in recorded.speeches.values():
         if speech.start["kind"] not in ("reply", "follow_up"):
             continue
-        (token, end), texts = _llm_times(speech, script), _texts(speech, script)
+        (token, end), texts = _llm_times(speech, recorded), _texts(speech, recorded)
         fault, prompt = _final_fault(speech, "llm"), speech.start["prompt"].strip()
         yield {
-            "on": prompt if prompt and not script.trace.private else "*",
+            "on": prompt if prompt and not recorded.trace.private else "*",
             "times": 1,
             "text": texts if len(texts) > 1 else texts[0],
             "calls": [
@@ -75,18 +75,18 @@ def replies(script: Script) -> Iterator[Record]:
         }
 
 
-def voice(script: Script) -> Iterator[Record]:
+def voice(recorded: RecordedCall) -> Iterator[Record]:
     """A `[[speech]]` for each segment that the TTS began on."""
-    for speech in script.speeches.values():
+    for speech in recorded.speeches.values():
         is_reply = speech.start["kind"] in ("reply", "follow_up")
-        token, end = _llm_times(speech, script) if is_reply else (speech.t, speech.t)
-        texts, ready = _texts(speech, script), speech.go or speech.t
+        token, end = _llm_times(speech, recorded) if is_reply else (speech.t, speech.t)
+        texts, ready = _texts(speech, recorded), speech.go or speech.t
         for index, segment in enumerate(segments(speech)):
             ready = max(ready, end if index == len(texts) - 1 else token)
             if split_words(texts[index]):
-                entry = _segment(speech, segment, ready, script)
+                entry = _segment(speech, segment, ready, recorded)
                 ready += entry["ttfb"]
-                yield {"on": "*" if script.trace.private else _pattern(texts[index]), **entry}
+                yield {"on": "*" if recorded.trace.private else _pattern(texts[index]), **entry}
 
 
 def _pattern(text: str) -> str:
@@ -95,14 +95,16 @@ def _pattern(text: str) -> str:
     return f"*{first.strip('*')}*"
 
 
-def _segment(speech: Speech, segment: list[Record], ready: float, script: Script) -> Record:
+def _segment(
+    speech: RecordedSpeech, segment: list[Record], ready: float, recorded: RecordedCall
+) -> Record:
     if any(record.get("silent") for record in segment):
         # The call had no TTS, but a scenario always has one.
         return {"times": 1, "ttfb": 0.0, "duration": _SLACK / 10}
-    is_whole, stopped = segment[-1]["type"] == "segment_end", _stopped_at(speech, script)
+    is_whole, stopped = segment[-1]["type"] == "segment_end", _stopped_at(speech, recorded)
     fault = None if is_whole else _final_fault(speech, "tts")
     first = _first(segment, "tts_audio", fault["t"] if fault else stopped + _LONGER)
-    rate, index = script.trace.header["sample_rate"], segments(speech).index(segment)
+    rate, index = recorded.trace.header["sample_rate"], segments(speech).index(segment)
     length, stalls = samples_of(segment) / rate, list(_stalls(speech, segment, rate))
 
     def stalled(time: float) -> float:
@@ -136,7 +138,9 @@ def _word_times(spans: list[tuple[float, float]], cut: float | None) -> list[lis
     return times
 
 
-def _stalls(speech: Speech, segment: list[Record], rate: int) -> Iterator[tuple[float, float]]:
+def _stalls(
+    speech: RecordedSpeech, segment: list[Record], rate: int
+) -> Iterator[tuple[float, float]]:
     """Where playback waited for more audio, and how long. The scripted TTS gives it all at once."""
     starts = [each["t"] for each in speech.playback if each["state"] == "started"]
     index = segments(speech).index(segment)
@@ -154,12 +158,12 @@ def _stalls(speech: Speech, segment: list[Record], rate: int) -> Iterator[tuple[
         due, offset = due + length, offset + length
 
 
-def tools(script: Script, names: dict[int, str]) -> list[Record]:
-    known = {tool["name"]: tool for spec in script.specs.values() for tool in spec["tools"]}
+def tools(recorded: RecordedCall, names: dict[int, str]) -> list[Record]:
+    known = {tool["name"]: tool for spec in recorded.specs.values() for tool in spec["tools"]}
     runs: dict[str, list[Record]] = {name: [] for name in known}
-    for job in script.jobs.values():
+    for job in recorded.jobs.values():
         if job.start.get("name") in known and (job.began or not _has_broken_arguments(job)):
-            runs[job.start["name"]].append(_run(job, script, names))
+            runs[job.start["name"]].append(_run(job, recorded, names))
     return [
         {**tool, **runs[name][0]} if len(runs[name]) == 1 else {**tool, "runs": runs[name]}
         for name, tool in known.items()
@@ -178,10 +182,10 @@ def delay_of(job: Job, end: Record) -> float:
     return seconds(end["t"] - job.t + 2 * REACTION * bool(job.requests))
 
 
-def _run(job: Job, script: Script, names: dict[int, str]) -> Record:
+def _run(job: Job, recorded: RecordedCall, names: dict[int, str]) -> Record:
     end = job.end
     if end is None or end["outcome"] in ("cancelled", "timed_out"):
-        return {"delay": seconds((end["t"] if end else script.trace.duration) - job.t + _LONGER)}
+        return {"delay": seconds((end["t"] if end else recorded.trace.duration) - job.t + _LONGER)}
     run = {"delay": delay_of(job, end)}
     if end["outcome"] in ("failed", "aborted"):
         return {**run, "error": end["output"] or "failed"}

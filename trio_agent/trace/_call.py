@@ -6,12 +6,13 @@ from typing import Protocol, TypeVar
 from attrs import define, field
 
 from ..actors.errors import ConfigError
-from ._format import JOBS, REQUESTS, SPEAKING, Record
+from ._fields import Record
+from ._format import JOBS, REQUESTS, SPEAKING
 from ._reader import Trace
 
 
 @define(eq=False)
-class Speech:
+class RecordedSpeech:
     start: Record
     go: float | None = None
     """When its TTS was allowed to begin."""
@@ -49,10 +50,10 @@ class Job:
 
 
 @define
-class Script:
+class RecordedCall:
     trace: Trace
     specs: dict[int, Record] = field(factory=dict)
-    speeches: dict[str, Speech] = field(factory=dict)
+    speeches: dict[str, RecordedSpeech] = field(factory=dict)
     jobs: dict[int, Job] = field(factory=dict)
     requests: list[Record] = field(factory=list)
     """Those made outside any hook or tool."""
@@ -62,36 +63,36 @@ class Script:
             raise ConfigError(f"{self.trace.path} ends before the call began")
 
 
-def gather(trace: Trace) -> Script:
-    script = Script(trace)
+def gather(trace: Trace) -> RecordedCall:
+    recorded = RecordedCall(trace)
     for record in trace.records:
         kind = record["type"]
         if kind == "agent":
-            script.specs[record["spec"]] = record
+            recorded.specs[record["spec"]] = record
         elif kind == "speech_started":
-            script.speeches[record["speech"]] = Speech(record)
+            recorded.speeches[record["speech"]] = RecordedSpeech(record)
         elif kind in ("hook_started", "tool_called"):
-            script.jobs[record["job"]] = Job(record)
+            recorded.jobs[record["job"]] = Job(record)
         elif kind in JOBS or kind in REQUESTS:
-            _add_to_job(script, record)
-        elif speech := script.speeches.get(str(record.get("speech"))):
+            _add_to_job(recorded, record)
+        elif speech := recorded.speeches.get(str(record.get("speech"))):
             _add_to_speech(speech, record)
-    return script
+    return recorded
 
 
-def _add_to_job(script: Script, record: Record) -> None:
-    job = script.jobs.get(record["job"])
-    if record.get("spec") is not None and record["spec"] not in script.specs:
-        raise ConfigError(f"{script.trace.path} is damaged: an agent's record is missing")
+def _add_to_job(recorded: RecordedCall, record: Record) -> None:
+    job = recorded.jobs.get(record["job"])
+    if record.get("spec") is not None and record["spec"] not in recorded.specs:
+        raise ConfigError(f"{recorded.trace.path} is damaged: an agent's record is missing")
     if record["type"] in REQUESTS:
-        (job.requests if job else script.requests).append(record)
+        (job.requests if job else recorded.requests).append(record)
     elif job and record["type"] == "tool_started":
         job.began = True
     elif job:
         job.end = record
 
 
-def _add_to_speech(speech: Speech, record: Record) -> None:
+def _add_to_speech(speech: RecordedSpeech, record: Record) -> None:
     match record["type"]:
         case "synthesis_started":
             speech.go = record["t"]
@@ -101,11 +102,16 @@ def _add_to_speech(speech: Speech, record: Record) -> None:
             speech.playback.append(record)
         case "speech_played":
             speech.heard = record["heard"]
-        case kind if (kind in SPEAKING or kind == "fault") and speech.cut is None:
+        case kind if kind in SPEAKING and speech.cut is None:
             speech.output.append(record)
 
 
-def segments(speech: Speech) -> list[list[Record]]:
+def task_name(agent: int) -> str:
+    """As in a record's `after`."""
+    return f"task_{agent}"
+
+
+def segments(speech: RecordedSpeech) -> list[list[Record]]:
     """What the TTS gave, a segment at a time."""
     found: list[list[Record]] = [[]]
     for record in speech.of_type("tts_text", "tts_audio", "tts_words", "segment_end"):

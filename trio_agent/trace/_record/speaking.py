@@ -2,16 +2,16 @@
 
 from attrs import define, field
 
-from ..actors.core.mailbox import Handled
-from ..actors.messages import events as e
-from ..actors.messages import speech as s
-from ..actors.messages.audio import AudioFrame
-from ..actors.messages.metrics import LLMMetrics
-from ..actors.messages.transcripts import Word
-from ..actors.text.timing import time_words
-from ..actors.text.words import WordSplitter, word_ends
-from ._format import Record, number
-from ._log import Log
+from ...actors.core.mailbox import Handled
+from ...actors.messages import events as e
+from ...actors.messages import speech as s
+from ...actors.messages.audio import AudioFrame
+from ...actors.messages.metrics import LLMMetrics
+from ...actors.messages.transcripts import Word
+from ...actors.text.timing import time_words
+from ...actors.text.words import WordSplitter, word_ends
+from .._fields import number
+from .log import TraceLog
 
 _ONE_BURST = 0.02
 """Audio that comes within this time shares a record."""
@@ -26,8 +26,8 @@ class _Segment:
 
 
 @define
-class SpeakingNotes:
-    _log: Log
+class SpeakingTracer:
+    _log: TraceLog
     _rate: int
     _segments: dict[str, _Segment] = field(factory=dict)
 
@@ -40,11 +40,8 @@ class SpeakingNotes:
 
     def note_report(self, report: object) -> None:
         add, redactor = self._log.add, self._log.redactor
+        self._log.add_message("speaking", report)
         match report:
-            case e.LLMRequested(tools, _, speech):
-                add("llm_request", speech=speech, tools=list(tools))
-            case s.Milestone(speech, name):
-                add("milestone", speech=speech, name=name)
             case e.MetricsCollected(LLMMetrics() as metrics):
                 add(
                     "llm_finished",
@@ -63,13 +60,6 @@ class SpeakingNotes:
                     for c in calls
                 ]
                 add("tool_calls", speech=speech, calls=listed)
-            case s.ReplyNamed(speech, item_id):
-                add("reply_named", speech=speech, item_id=item_id)
-            case s.StageFailed(stage, message, final):
-                said: Record = {"message": redactor.secret(message), "final": final}
-                add("fault", stage=stage, **said, speech=report.speech_id)
-            case s.StageWorked("vad" | "stt" as stage):
-                add("stage_worked", stage=stage)
 
     def note_part(self, speech: str, part: object) -> None:
         """A sentence on its way to the TTS, an item for playout, or None at the speech's end."""

@@ -5,22 +5,21 @@ from typing import Any
 
 from attrs import define, field
 
-from ..actors.core.mailbox import Handled
-from ..actors.messages import commands as c
-from ..actors.messages import events as e
-from ..actors.messages.agents import AgentSpec, Stages
-from ..actors.messages.audio import InputEnabled
-from ..actors.messages.caller import CommitTurn, EndOfInput, TypedText
-from ..actors.messages.options import check_options
-from ..actors.messages.turns import ClearTurn, Configure
-from ..actors.policy.settings import has_true_times
-from ..actors.text.words import bare, split_words
-from ..session._runner import origin
-from ._format import Record, number
-from ._log import Log
+from ...actors.core.mailbox import Handled
+from ...actors.messages import commands as c
+from ...actors.messages import events as e
+from ...actors.messages.agents import AgentSpec, Stages
+from ...actors.messages.options import check_options
+from ...actors.messages.turns import Configure
+from ...actors.policy.settings import has_true_times
+from ...actors.text.words import bare, split_words
+from ...session._runner import origin
+from .._call import task_name
+from .._fields import Record, RecordType, number
+from .._format import STAGES, row_for
+from .log import TraceLog
 
 PRIVACY_OPTION = "recording.private"
-STAGES = ("vad", "stt", "turn_model", "overlap", "llm", "tts")
 _AWAITED = 0.02
 """What code does this soon after a speech or a task of its own has ended, it had waited to do."""
 
@@ -33,8 +32,8 @@ class _Job:
 
 
 @define
-class ApplicationNotes:
-    _log: Log
+class ApplicationTracer:
+    _log: TraceLog
     _jobs: dict[tuple[str, object], _Job] = field(factory=dict)
     """Hooks by their agent, and tools by their call's id."""
     _owners: dict[str, int | None] = field(factory=dict)
@@ -50,9 +49,7 @@ class ApplicationNotes:
                     following = successor and self._log.agent(successor)
                     self._start_hook("exit", behaviour, successor=following)
                 case c.RunTurnHook(behaviour, _, message):
-                    job = self._start_hook(
-                        "turn", behaviour, text=self._log.redactor.text(message.text)
-                    )
+                    job = self._start_hook("turn", behaviour, text=message.text)
                     job.text = message.text
                 case c.RunTool():
                     self._start_tool(decision, handled.t)
@@ -72,7 +69,7 @@ class ApplicationNotes:
     def _start_tool(self, run: c.RunTool, now: float) -> None:
         log, call = self._log, run.call
         job = self._jobs["tool", call.call_id] = _Job(log.new_number(), deadline=now + run.timeout)
-        what: Record = {"name": call.name, "arguments": log.redactor.secret(call.arguments)}
+        what: Record = {"name": call.name, "arguments": call.arguments}
         agent = log.agent(run.behaviour)
         log.add("tool_called", job=job.number, agent=agent, **what, call_id=call.call_id)
 
@@ -105,7 +102,7 @@ class ApplicationNotes:
             case c.Entered(behaviour):
                 self._finish("hook_finished", self._jobs.pop(("enter", behaviour), None))
             case c.Exited(successor):
-                spec = successor and self.describe_agent(successor)
+                spec = successor and self.spec(successor)
                 self._finish("hook_finished", self._jobs.pop(("exit", None), None), spec=spec)
             case c.TurnReviewed(behaviour, _, review) if ("turn", behaviour) in self._jobs:
                 job = self._jobs.pop(("turn", behaviour))
@@ -120,10 +117,8 @@ class ApplicationNotes:
                 log.add("tool_started", job=self._jobs["tool", call_id].number)
             case c.ToolFinished():
                 self._finish_tool(message)
-            case c.Speak() | c.BeginTask():
-                self._note_awaitable(message)
-            case _ if request := self._describe_request(message):
-                self._add_request(*request)
+            case _ if row := row_for(message, "request"):
+                self._note_request(row, message)
 
     def _rewritten(self, before: str, after: str) -> str | None:
         redactor = self._log.redactor
@@ -143,75 +138,34 @@ class ApplicationNotes:
             outcome = "cancelled"
         else:
             outcome = "timed_out" if log.call.now() >= job.deadline - 1e-6 else "failed"
-        output = None if result.output is None else log.redactor.secret(result.output)
         handoff = result.handoff and log.agent(result.handoff)
-        self._finish("tool_finished", job, outcome=outcome, output=output, handoff=handoff)
+        self._finish("tool_finished", job, outcome=outcome, output=result.output, handoff=handoff)
 
-    def _add_request(self, type: str, fields: Record) -> int | None:
-        job = self._running_job()
-        self._log.add(type, job=job, after=self._awaited_by(job), **fields)
-        return job
+    def _note_request(self, row: RecordType, request: object) -> None:
+        fields, job = row.write(request, self), self._running_job()
+        self._log.add(row.name, job=job, after=self._awaited_by(job), **fields)
+        if isinstance(request, c.Speak):
+            self._owners[request.handle_id] = job
+        elif isinstance(request, c.BeginTask):
+            self._owners[task_name(self.agent(request.spec.behaviour))] = job
 
-    def _note_awaitable(self, ask: c.Speak | c.BeginTask) -> None:
-        maybe = self._log.redactor.maybe
-        if isinstance(ask, c.BeginTask):
-            job = self._add_request("begin_task", {"spec": self.describe_agent(ask.spec)})
-            self._owners[task_name(self._log.agent(ask.spec.behaviour))] = job
-            return
-        fields: Record = {"handle": ask.handle_id, "origin": ask.origin}
-        fields["protected"] = not ask.allow_interruptions
-        if ask.script is None:
-            fields |= {"user_input": maybe(ask.user_input), "instructions": maybe(ask.instructions)}
-        else:
-            text = ask.script if isinstance(ask.script, str) else None
-            fields |= {"text": maybe(text), "stored": bool(ask.add_to_history)}
-        kind = "reply" if ask.script is None else "say"
-        self._owners[ask.handle_id] = self._add_request(kind, fields)
+    def agent(self, behaviour: object) -> int:
+        return self._log.agent(behaviour)
 
-    def _describe_request(self, message: object) -> tuple[str, Record] | None:
-        log, redactor = self._log, self._log.redactor
-        match message:
-            case c.Interrupt(force, handle, unheard):
-                limits = {"handle": handle, "only_if_unheard": unheard}
-                return "interrupt", {"force": bool(force), **limits}
-            case TypedText(text):
-                return "typed_text", {"text": redactor.text(text)}
-            case CommitTurn(timeout):
-                return "commit_turn", {"timeout": number(timeout)}
-            case ClearTurn():
-                return "clear_turn", {}
-            case InputEnabled(enabled):
-                return "input_enabled", {"enabled": bool(enabled)}
-            case c.UpdateOptions(values):
-                self.notice_privacy(values)
-                return "update_options", {"options": redactor.options(values)}
-            case c.UpdateSpec(spec):
-                return "update_agent", {"spec": self.describe_agent(spec)}
-            case c.HandOff(behaviour, call_id):
-                return "hand_off", {"agent": log.agent(behaviour), "call_id": call_id}
-            case c.EndTask(behaviour):
-                return "end_task", {"agent": log.agent(behaviour)}
-            case EndOfInput(linger):
-                return "end_of_input", {"linger": number(linger)}
-            case c.Close(reason, drain):
-                return "close", {"reason": str(reason), "drain": bool(drain)}
-            case e.ErrorOccurred(source, text, recoverable):
-                said = {"message": redactor.secret(text), "recoverable": recoverable}
-                return "error", {"source": source, **said}
-            case e.Custom(name, data):
-                return "custom", {"name": name, "data": None if redactor.private else data}
-        return None
+    def options(self, options: Mapping[str, Any]) -> Record:
+        self._notice_privacy(options)
+        return self._log.redactor.options(options)
 
-    def notice_privacy(self, options: Mapping[str, Any]) -> None:
+    def _notice_privacy(self, options: Mapping[str, Any]) -> None:
         """It never ends, because later records repeat earlier words."""
         if options.get(PRIVACY_OPTION) and not self._log.redactor.private:
             self._log.redactor.private = True
             self._log.add("private")
 
-    def describe_agent(self, spec: AgentSpec) -> int:
+    def spec(self, spec: AgentSpec) -> int:
         """Returns the number by which other records refer to it."""
         log, stages = self._log, spec.stages
-        self.notice_privacy(spec.options)
+        self._notice_privacy(spec.options)
         tools = [
             {
                 "name": tool.schema.name,
@@ -240,10 +194,6 @@ class ApplicationNotes:
             tools=tools,
         )
         return spec_number
-
-
-def task_name(agent: int) -> str:
-    return f"task_{agent}"
 
 
 def _recommendations(stages: Stages) -> dict[str, Record]:

@@ -1,13 +1,13 @@
-"""What the stand-ins of one replay share: the script, the clock, and the list of unknowns."""
+"""What the stand-ins of one replay share: the recorded call, the clock, and the unknowns."""
 
 from collections import defaultdict
 
 import trio
 from attrs import define, field, frozen
 
-from ..actors.core.runtime import CallContext
-from ._privacy import comparable
-from ._script import Script
+from ...actors.core.runtime import CallContext
+from .._call import RecordedCall
+from .._privacy import comparable
 
 _SAME_INSTANT = 1e-10
 
@@ -27,8 +27,8 @@ class _Ending:
 
 
 @define
-class Stage:
-    script: Script
+class ReplayContext:
+    recorded: RecordedCall
     call: CallContext
     slack: float
     """A request this close to its recorded time is answered at the recorded times. That keeps the
@@ -36,9 +36,9 @@ class Stage:
     unknowns: list[Unknown] = field(factory=list)
     _endings: dict[str, _Ending] = field(factory=lambda: defaultdict(_Ending))
 
-    def shift(self, recorded: float, replayed: float | None = None) -> float:
+    def shift(self, then: float, replayed: float | None = None) -> float:
         """How much later than in the recording something has happened."""
-        late = (self.call.now() if replayed is None else replayed) - recorded
+        late = (self.call.now() if replayed is None else replayed) - then
         return 0.0 if abs(late) <= self.slack else late
 
     async def sleep_until(self, time: float) -> None:
@@ -49,7 +49,7 @@ class Stage:
         return self.key(one) == self.key(other)
 
     def key(self, text: str) -> str:
-        return comparable(text, private=self.script.trace.private)
+        return comparable(text, private=self.recorded.trace.private)
 
     def cannot_tell(self, why: str) -> None:
         self.unknowns.append(Unknown(self.call.now(), why))

@@ -5,13 +5,13 @@ from typing import Any
 
 import trio
 
-from ..actors.messages.agents import Stages
-from ..actors.ports import Provider
-from ..actors.text.words import WordSplitter, split_words
-from . import _replay_hearing as hearing
-from ._format import Record
-from ._note_application import STAGES
-from ._stage import Stage
+from ...actors.messages.agents import Stages
+from ...actors.ports import Provider
+from ...actors.text.words import WordSplitter, split_words
+from .._fields import Record
+from .._format import STAGES
+from . import hearing
+from .context import ReplayContext
 
 
 class _Unused(Provider):
@@ -21,24 +21,24 @@ class _Unused(Provider):
         await trio.lowlevel.checkpoint()
 
 
-class Providers:
+class RecordedProviders:
     """Gives the same object for the same claims, so that a handoff restarts nothing."""
 
-    def __init__(self, stage: Stage | None) -> None:
-        """With no stage, the providers make their claims but cannot be used."""
+    def __init__(self, context: ReplayContext | None) -> None:
+        """With no context, the providers make their claims but cannot be used."""
         self._made: dict[str, Provider] = {}
         self._plain: dict[str, Provider] = dict.fromkeys(STAGES, _Unused())
         self._split: WordSplitter = split_words
-        if stage is None:
+        if context is None:
             return
         self._plain |= {
-            "vad": hearing.RecordedVAD(stage),
-            "stt": hearing.RecordedSTT(stage),
-            "turn_model": hearing.RecordedTurnModel(stage),
-            "overlap": hearing.RecordedOverlap(stage),
+            "vad": hearing.RecordedVAD(context),
+            "stt": hearing.RecordedSTT(context),
+            "turn_model": hearing.RecordedTurnModel(context),
+            "overlap": hearing.RecordedOverlap(context),
         }
-        if any(spec["own_splitter"] for spec in stage.script.specs.values()):
-            self._split = hearing.recorded_splitter(stage.script.trace)
+        if any(spec["own_splitter"] for spec in context.recorded.specs.values()):
+            self._split = hearing.recorded_splitter(context.recorded.trace)
 
     def stages(self, spec: Record) -> Stages:
         claims: dict[str, Record] = {

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from ..actors.text.words import split_words, word_ends
-from ._explain import Decision
-from ._page_lanes import shown
-from ._reader import clock_time
-from ._script import Script, Speech, text_of
+from ...actors.text.words import split_words, word_ends
+from .._call import RecordedCall, RecordedSpeech, text_of
+from .._explain import Decision
+from .._reader import clock_time
+from .lanes import shown
 
 LATENCY_PARTS = {
     "end_of_turn_delay": "end of turn",
@@ -34,20 +34,20 @@ _LABELS = {
 }
 
 
-def latencies(script: Script) -> dict[str, dict[str, float]]:
+def latencies(recorded: RecordedCall) -> dict[str, dict[str, float]]:
     """The parts of each heard reply's latency, by speech."""
     found = {}
-    for item in script.trace.of_type("item"):
-        speech, metrics = script.speeches.get(item["speech"]), item["metrics"] or {}
+    for item in recorded.trace.of_type("item"):
+        speech, metrics = recorded.speeches.get(item["speech"]), item["metrics"] or {}
         if metrics and speech is not None and speech.start["kind"] in ("reply", "follow_up"):
             parts = {name: metrics.get(name) for name in LATENCY_PARTS}
             found[speech.id] = {k: v for k, v in parts.items() if isinstance(v, int | float)}
     return found
 
 
-def story(script: Script, decisions: Sequence[Decision]) -> str:
-    rows = [*_caller_rows(script), *_agent_rows(script), *_error_rows(script)]
-    rows += _custom_rows(script)
+def story(recorded: RecordedCall, decisions: Sequence[Decision]) -> str:
+    rows = [*_caller_rows(recorded), *_agent_rows(recorded), *_error_rows(recorded)]
+    rows += _custom_rows(recorded)
     rows += [
         (d.t, d.kind, _LABELS[d.kind], escape(d.text), "")
         for d in decisions
@@ -60,44 +60,44 @@ def story(script: Script, decisions: Sequence[Decision]) -> str:
     )
 
 
-def _caller_rows(script: Script) -> Iterator[tuple[float, str, str, str, str]]:
-    for turn in script.trace.of_type("turn_committed"):
+def _caller_rows(recorded: RecordedCall) -> Iterator[tuple[float, str, str, str, str]]:
+    for turn in recorded.trace.of_type("turn_committed"):
         spoken_at = turn["t"] if turn["start"] is None else turn["start"]
-        yield spoken_at, "caller", "Caller", escape(shown(turn["text"], script)), ""
+        yield spoken_at, "caller", "Caller", escape(shown(turn["text"], recorded)), ""
 
 
-def _error_rows(script: Script) -> Iterator[tuple[float, str, str, str, str]]:
-    for record in script.trace.of_type("fault", "error"):
+def _error_rows(recorded: RecordedCall) -> Iterator[tuple[float, str, str, str, str]]:
+    for record in recorded.trace.of_type("fault", "error"):
         source = record["stage"] if record["type"] == "fault" else record["source"]
         yield record["t"], "failed", "Error", escape(f"{source} failed. {record['message']}"), ""
 
 
-def _custom_rows(script: Script) -> Iterator[tuple[float, str, str, str, str]]:
-    for record in script.trace.of_type("custom"):
+def _custom_rows(recorded: RecordedCall) -> Iterator[tuple[float, str, str, str, str]]:
+    for record in recorded.trace.of_type("custom"):
         text = record["name"]
         if record["data"] is not None:
             text += f": {json.dumps(record['data'], ensure_ascii=False)}"
         yield record["t"], "custom", "Event", escape(text[:300] + "…" * (len(text) > 300)), ""
 
 
-def _agent_rows(script: Script) -> Iterator[tuple[float, str, str, str, str]]:
-    delays = latencies(script)
+def _agent_rows(recorded: RecordedCall) -> Iterator[tuple[float, str, str, str, str]]:
+    delays = latencies(recorded)
     longest = max([1.0, *(sum(parts.values()) for parts in delays.values())])
-    for speech in script.speeches.values():
+    for speech in recorded.speeches.values():
         if speech.playback or speech.heard:
             t = speech.playback[0]["t"] if speech.playback else speech.t
             bar = _bar(delays[speech.id], longest) if speech.id in delays else ""
-            yield t, "agent", "Agent", _words(speech, script), bar
+            yield t, "agent", "Agent", _words(speech, recorded), bar
 
 
-def _words(speech: Speech, script: Script) -> str:
+def _words(speech: RecordedSpeech, recorded: RecordedCall) -> str:
     text = " ".join(each["text"].strip() for each in speech.of_type("speech_text"))
     text = text or text_of(speech.output)
     heard = text if speech.heard is None else speech.heard
     count, ends = len(split_words(heard)), word_ends(text)
     unheard = text[ends[count - 1] if count else 0 :] if count < len(ends) else ""
-    words = f'<span class="heard">{escape(shown(heard, script))}</span>'
-    if unheard := shown(unheard, script):
+    words = f'<span class="heard">{escape(shown(heard, recorded))}</span>'
+    if unheard := shown(unheard, recorded):
         words += f' <del class="unheard" title="Never heard">{escape(unheard)}</del>'
     return words
 

@@ -2,17 +2,17 @@
 
 from attrs import define, field
 
-from ..actors.core.clock import is_simulated
-from ..actors.core.mailbox import Handled
-from ..actors.messages import audio as a
-from ..actors.messages import turns as t
-from ..actors.messages.agents import Stages
-from ..actors.messages.caller import CallerInput, Keypress
-from ..actors.messages.transcripts import Transcript
-from ..actors.ports import Transport
-from ..actors.text.words import bare, split_words
-from ._format import number
-from ._log import Log
+from ...actors.core.clock import is_simulated
+from ...actors.core.mailbox import Handled
+from ...actors.messages import audio as a
+from ...actors.messages import turns as t
+from ...actors.messages.agents import Stages
+from ...actors.messages.caller import CallerInput
+from ...actors.messages.transcripts import Transcript
+from ...actors.ports import Transport
+from ...actors.text.words import bare, split_words
+from .._fields import number
+from .log import TraceLog
 
 _SETTLING = 1e-9
 """On a simulated clock the turn detector handles a message this long after it came."""
@@ -21,8 +21,8 @@ _LATENCY_STEP = 0.002
 
 
 @define
-class HearingNotes:
-    _log: Log
+class HearingTracer:
+    _log: TraceLog
     _stages: Stages
     _questions: dict[int, tuple[float, float]] = field(factory=dict)
     _overlaps: dict[int, tuple[float, t.AskOverlap]] = field(factory=dict)
@@ -39,19 +39,10 @@ class HearingNotes:
 
     def _note_input(self, message: object, now: float) -> None:
         add = self._log.add
+        self._log.add_message("hearing", message, now)
         match message:
-            case a.SpeechStarted(start):
-                add("sound_started", now, start=number(start))
-            case a.SpeechPaused(end):
-                add("sound_paused", now, end=number(end))
-            case a.SpeechContinued(start):
-                add("sound_continued", now, start=number(start))
-            case a.SpeechEnded(start, end):
-                add("sound_ended", now, start=number(start), end=number(end))
             case Transcript():
                 self._note_transcript(message, now)
-            case Keypress(digit):
-                add("key", now, digit=self._log.redactor.key(digit))
             case t.TurnAnswered(question_id, answer):
                 asked, end = self._questions.pop(question_id)
                 probability = number(answer.probability) if answer else None
@@ -99,14 +90,14 @@ class HearingNotes:
             backchannels=["mm", "nn"]
             if redactor.private and backchannels
             else sorted(backchannels),
-            split=None if redactor.private or split is split_words else split(heard.text),
+            split=None if split is split_words else split(heard.text),
         )
 
 
 class WatchedTransport(Transport):
     """The transport as the actors use it. What it took back decides which words were heard."""
 
-    def __init__(self, transport: Transport, log: Log) -> None:
+    def __init__(self, transport: Transport, log: TraceLog) -> None:
         self._transport, self._log = transport, log
         self.sample_rate, self.lead = transport.sample_rate, transport.lead
         self.keeps_time, self.hears_itself = transport.keeps_time, transport.hears_itself

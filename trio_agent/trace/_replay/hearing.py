@@ -10,10 +10,10 @@ from typing import Any, cast
 import trio
 from trio.abc import ReceiveChannel, SendChannel
 
-from ..actors.errors import ProviderError
-from ..actors.messages import audio as a
-from ..actors.messages.caller import CallerInput, Keypress
-from ..actors.messages.transcripts import (
+from ...actors.errors import ProviderError
+from ...actors.messages import audio as a
+from ...actors.messages.caller import CallerInput, Keypress
+from ...actors.messages.transcripts import (
     OverlapAnswer,
     OverlapQuestion,
     Transcript,
@@ -21,11 +21,12 @@ from ..actors.messages.transcripts import (
     TurnQuestion,
     Word,
 )
-from ..actors.ports import STT, VAD, OverlapDetector, Transport, TurnModel
-from ..actors.text.words import WordSplitter, bare
-from ._format import Record
-from ._reader import Trace
-from ._stage import Stage
+from ...actors.ports import STT, VAD, OverlapDetector, Transport, TurnModel
+from ...actors.text.words import WordSplitter, bare
+from .._fields import Record
+from .._format import RECORDS
+from .._reader import Trace
+from .context import ReplayContext
 
 SOUNDS = ("sound_started", "sound_paused", "sound_continued", "sound_ended")
 _CLOSE = 0.06
@@ -34,23 +35,21 @@ _LONG_LEAD = 1.0
 
 
 async def _play(
-    stage: Stage, due: deque[Record], build: Callable[[Record], Any], out: SendChannel[Any]
+    context: ReplayContext,
+    due: deque[Record],
+    build: Callable[[Record], Any],
+    out: SendChannel[Any],
 ) -> None:
     while due:
-        await stage.sleep_until(due[0]["t"])
+        await context.sleep_until(due[0]["t"])
         await out.send(build(due[0]))
         due.popleft()
     await trio.sleep_forever()
 
 
 def _sound(record: Record) -> a.VADEvent:
-    if record["type"] == "sound_started":
-        return a.SpeechStarted(record["start"])
-    if record["type"] == "sound_paused":
-        return a.SpeechPaused(record["end"])
-    if record["type"] == "sound_continued":
-        return a.SpeechContinued(record["start"])
-    return a.SpeechEnded(record["start"], record["end"])
+    sound: a.VADEvent = RECORDS[record["type"]].read(record)
+    return sound
 
 
 def _transcript(record: Record) -> Transcript:
@@ -60,37 +59,37 @@ def _transcript(record: Record) -> Transcript:
 
 
 class RecordedVAD(VAD):
-    def __init__(self, stage: Stage) -> None:
-        self._stage, self._due = stage, deque(stage.script.trace.of_type(*SOUNDS))
+    def __init__(self, context: ReplayContext) -> None:
+        self._context, self._due = context, deque(context.recorded.trace.of_type(*SOUNDS))
 
     async def detect(self, audio: ReceiveChannel[Any], events: SendChannel[a.VADEvent]) -> None:
-        await _play(self._stage, self._due, _sound, events)
+        await _play(self._context, self._due, _sound, events)
 
 
 class RecordedSTT(STT):
-    def __init__(self, stage: Stage) -> None:
-        self._stage, self._due = stage, deque(stage.script.trace.of_type("transcript"))
+    def __init__(self, context: ReplayContext) -> None:
+        self._context, self._due = context, deque(context.recorded.trace.of_type("transcript"))
 
     async def transcribe(
         self, audio: ReceiveChannel[Any], transcripts: SendChannel[Transcript], language: str | None
     ) -> None:
-        await _play(self._stage, self._due, _transcript, transcripts)
+        await _play(self._context, self._due, _transcript, transcripts)
 
 
 class RecordedTurnModel(TurnModel):
-    def __init__(self, stage: Stage) -> None:
-        self._stage, self._answers = stage, stage.script.trace.of_type("turn_answer")
+    def __init__(self, context: ReplayContext) -> None:
+        self._context, self._answers = context, context.recorded.trace.of_type("turn_answer")
 
     async def predict(self, question: TurnQuestion) -> TurnAnswer:
-        stage, now = self._stage, self._stage.call.now()
+        context, now = self._context, self._context.call.now()
         about_it = (each for each in self._answers if abs(each["end"] - question.end) <= _CLOSE)
         record = min(about_it, key=lambda each: abs(each["asked"] - now), default=None)
         if record is None:
             await trio.lowlevel.checkpoint()
-            if now < stage.script.trace.duration - 1:
-                stage.cannot_tell("the turn model was not asked here, so it counts as failed")
+            if now < context.recorded.trace.duration - 1:
+                context.cannot_tell("the turn model was not asked here, so it counts as failed")
         else:
-            await stage.sleep_until(record["t"] + stage.shift(record["asked"]))
+            await context.sleep_until(record["t"] + context.shift(record["asked"]))
         if record is None or record["probability"] is None:
             # The engine takes this as a fault, without a warning in the log.
             return cast(TurnAnswer, None)
@@ -98,8 +97,8 @@ class RecordedTurnModel(TurnModel):
 
 
 class RecordedOverlap(OverlapDetector):
-    def __init__(self, stage: Stage) -> None:
-        self._stage, trace = stage, stage.script.trace
+    def __init__(self, context: ReplayContext) -> None:
+        self._context, trace = context, context.recorded.trace
         self._answers: dict[float, deque[Record]] = defaultdict(deque)
         self._unknown: set[float] = set()
         self._decided = {each["start"]: each["t"] for each in trace.of_type("overlap_decided")}
@@ -111,13 +110,13 @@ class RecordedOverlap(OverlapDetector):
         return bare(word) in self._backchannels
 
     async def judge(self, question: OverlapQuestion) -> OverlapAnswer:
-        stage = self._stage
+        context = self._context
         if (record := self._next_answer(question)) is None:
             return await self._without_record(question)
         if record["answer"] == "late":
             await trio.sleep_forever()
         in_time = question.now + self.deadline - 1e-6
-        await stage.sleep_until(min(record["t"] + stage.shift(record["asked"]), in_time))
+        await context.sleep_until(min(record["t"] + context.shift(record["asked"]), in_time))
         if record["answer"] == "failed":
             raise ProviderError("it failed in the recording", retryable=False)
         verdict = {"interruption": True, "backchannel": False}.get(record["answer"])
@@ -137,11 +136,13 @@ class RecordedOverlap(OverlapDetector):
     async def _without_record(self, question: OverlapQuestion) -> OverlapAnswer:
         start, decided = question.start, self._decided.get(question.start, -math.inf)
         # In the recording, the overlap was settled while such a question was still open.
-        await self._stage.sleep_until(min(decided, question.now + self.deadline / 2))
+        await self._context.sleep_until(min(decided, question.now + self.deadline / 2))
         is_news = not self._answers[start] and question.now > decided + _ONE_QUESTION
         if is_news and start not in self._unknown:
             self._unknown.add(start)
-            self._stage.cannot_tell("the overlap detector was not asked here: it gives no verdict")
+            self._context.cannot_tell(
+                "the overlap detector was not asked here: it gives no verdict"
+            )
         return OverlapAnswer(None)
 
 
@@ -156,8 +157,8 @@ def recorded_splitter(trace: Trace) -> WordSplitter:
 class RecordedTransport(Transport):
     """Takes back just what the real one did. It is sent audio further ahead, which is quicker."""
 
-    def __init__(self, stage: Stage) -> None:
-        self._stage, trace = stage, stage.script.trace
+    def __init__(self, context: ReplayContext) -> None:
+        self._context, trace = context, context.recorded.trace
         header = trace.header
         self.sample_rate, self.hears_itself = header["sample_rate"], header["hears_itself"]
         self.lead = max(header["lead"], _LONG_LEAD)
@@ -169,19 +170,19 @@ class RecordedTransport(Transport):
     async def receive(self) -> CallerInput:
         if not self._keys:
             await trio.sleep_forever()
-        await self._stage.sleep_until(self._keys[0]["t"])
+        await self._context.sleep_until(self._keys[0]["t"])
         return Keypress(self._keys.popleft()["digit"])
 
     def play(self, frame: a.AudioFrame) -> None:
         self._sent, self._horizon = self._sent + frame.duration, frame.end
 
     def retract(self, *, seamless: bool) -> float:
-        now = self._stage.call.now()
+        now = self._context.call.now()
         passed, unheard = self._recorded_up_to(now, seamless), self._horizon - now
         left = passed[-1]["left"] if passed else self._usually_left(seamless)
         seconds = max(0.0, unheard - left)
         exactly = self._sent - sum(record["kept"] for record in passed)
-        if passed and abs(exactly - seconds) <= max(self._stage.slack, _CLOSE):
+        if passed and abs(exactly - seconds) <= max(self._context.slack, _CLOSE):
             seconds = exactly
         self._sent = 0.0 if passed else self._sent - seconds
         self._horizon -= seconds
@@ -191,7 +192,7 @@ class RecordedTransport(Transport):
         """The retractions after the last that was found, up to this one. Empty if it is new."""
         for index in range(self._next, len(self._retractions)):
             record = self._retractions[index]
-            if record["t"] > now + max(self._stage.slack, _CLOSE):
+            if record["t"] > now + max(self._context.slack, _CLOSE):
                 break
             if record["seamless"] == seamless and record["t"] >= now - _CLOSE:
                 first, self._next = self._next, index + 1
@@ -199,7 +200,7 @@ class RecordedTransport(Transport):
         return []
 
     def _usually_left(self, seamless: bool) -> float:
-        header = self._stage.script.trace.header
+        header = self._context.recorded.trace.header
         seen = sorted(each["left"] for each in self._retractions if each["seamless"] == seamless)
         if seen:
             return float(seen[len(seen) // 2])
@@ -207,6 +208,6 @@ class RecordedTransport(Transport):
 
     @property
     def latency(self) -> float:
-        soon = self._stage.call.now() + 1e-6
+        soon = self._context.call.now() + 1e-6
         index = bisect.bisect(self._latencies, soon, key=lambda record: record["t"])
         return float(self._latencies[index - 1]["seconds"]) if index else 0.0

@@ -1,20 +1,20 @@
 """Decides a recorded call again, and compares the outcome."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 from attrs import frozen
 
-from ..actors.messages.events import Event
-from ..actors.messages.options import check_options
-from ._explain import Decision, explain
-from ._format import Record
-from ._privacy import comparable
-from ._reader import Trace
-from ._rerun import Rerun, rerun
-from ._script import Script, gather
-from ._stage import Unknown
+from ...actors.messages.events import Event
+from ...actors.messages.options import check_options
+from .._call import RecordedCall, gather
+from .._explain import Decision, decisions_in
+from .._fields import Record
+from .._privacy import comparable
+from .._reader import Trace
+from .context import Unknown
+from .rerun import Rerun, rerun
 
 TOLERANCE = 0.06
 _LOOP_DELAY = 0.25
@@ -51,23 +51,19 @@ def replay(trace: Trace, options: Mapping[str, Any] | None = None) -> Replay:
     It runs no model and none of the application's code. It starts a Trio run of its own, so from
     async code call it in a thread.
     """
-    script, settings = gather(trace), check_options(options or {})
+    recorded, settings = gather(trace), check_options(options or {})
     if settings:
         # Against another replay, so that the loop's own delays do not count as changes.
-        after, before = rerun(script, settings, 0.0), rerun(script, {}, 0.0).records
+        after, before = rerun(recorded, settings, 0.0), rerun(recorded, {}, 0.0).records
     else:
-        after, before = rerun(script, {}, _LOOP_DELAY), list(trace.records)
-    return _compare(script, settings, before, after)
-
-
-def decisions_in(records: Sequence[Record], trace: Trace) -> list[Decision]:
-    return explain(records, trace.of_type("transcript"), private=trace.private)
+        after, before = rerun(recorded, {}, _LOOP_DELAY), list(trace.records)
+    return _compare(recorded, settings, before, after)
 
 
 def _compare(
-    script: Script, settings: Mapping[str, Any], before: list[Record], after: Rerun
+    recorded: RecordedCall, settings: Mapping[str, Any], before: list[Record], after: Rerun
 ) -> Replay:
-    trace = script.trace
+    trace = recorded.trace
     decisions = decisions_in(after.records, trace)
     added, removed = _differences(decisions, decisions_in(before, trace))
     if not trace.complete:
@@ -76,7 +72,7 @@ def _compare(
             [each for each in side if each.t < trace.duration - TOLERANCE]
             for side in (added, removed)
         )
-    unknowns = [*after.unknowns, *_missed_deadlines(script, settings)]
+    unknowns = [*after.unknowns, *_missed_deadlines(recorded, settings)]
     audible = [each.t for each in (*added, *removed) if each.kind in _AUDIBLE]
     if settings and audible:
         why = "the caller would have heard something else, but goes on as they did in the recording"
@@ -121,10 +117,10 @@ def _history(records: list[Record], trace: Trace) -> list[tuple[str, str]]:
     ]
 
 
-def _missed_deadlines(script: Script, settings: Mapping[str, Any]) -> Iterator[Unknown]:
+def _missed_deadlines(recorded: RecordedCall, settings: Mapping[str, Any]) -> Iterator[Unknown]:
     """A replay repeats the LLM's and the TTS's answers and faults, whatever the deadlines."""
     for key in (each for each in _PROVIDER_DEADLINES if each in settings):
-        for speech in script.speeches.values():
+        for speech in recorded.speeches.values():
             faults = speech.of_type("fault")
             if faults or _longest_wait(speech.output, key) > settings[key]:
                 why = f"{key} might change this speech's retries, which are replayed as they were"

@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Iterator
 
-from ._format import Record
-from ._reader import Trace
+from .._fields import Record
+from .._reader import Trace
 
 _KINDS = {
     "sound_started": "start",

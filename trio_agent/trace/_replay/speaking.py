@@ -7,19 +7,20 @@ import numpy as np
 import trio
 from attrs import define, field
 
-from ..actors.core.mailbox import Outbox
-from ..actors.messages import speech as s
-from ..actors.messages.audio import AudioFrame
-from ..actors.messages.chat import FunctionCall
-from ..actors.messages.commands import SupervisorInput
-from ..actors.messages.events import LLMRequested
-from ..actors.messages.transcripts import Word
-from ..actors.tts import Track
-from ._format import Record
-from ._note_decisions import prompt_of
-from ._privacy import Redactor
-from ._script import Speech, nearest, samples_of, segments, words_of
-from ._stage import Stage
+from ...actors.core.mailbox import Outbox
+from ...actors.messages import speech as s
+from ...actors.messages.audio import AudioFrame
+from ...actors.messages.chat import FunctionCall
+from ...actors.messages.commands import SupervisorInput
+from ...actors.messages.events import LLMRequested
+from ...actors.messages.transcripts import Word
+from ...actors.tts import Track
+from .._call import RecordedSpeech, nearest, samples_of, segments, words_of
+from .._fields import Record
+from .._format import RECORDS
+from .._privacy import Redactor
+from .._record.decisions import prompt_of
+from .context import ReplayContext
 
 _SAME_EXCHANGE = 30.0
 _SAME_REQUEST = 0.001
@@ -33,22 +34,22 @@ def _is_from_llm(record: Record) -> bool:
     return record["type"] in _FROM_THE_LLM or record.get("name") == "first_token"
 
 
-class RecordedSpeeches:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+class SpeechReplayer:
+    def __init__(self, context: ReplayContext) -> None:
+        self._context = context
         self.ran_out: set[str] = set()
         """Speeches that played on beyond their recorded audio."""
-        self._by_prompt: dict[tuple[str, str], list[Speech]] = defaultdict(list)
-        for speech in stage.script.speeches.values():
+        self._by_prompt: dict[tuple[str, str], list[RecordedSpeech]] = defaultdict(list)
+        for speech in context.recorded.speeches.values():
             self._by_prompt[self._key(speech.start["kind"], speech.start["prompt"])].append(speech)
 
     def _key(self, kind: str, prompt: str) -> tuple[str, str]:
-        hidden = kind == "follow_up" and self._stage.script.trace.private
-        return kind, "" if hidden else self._stage.key(prompt)
+        hidden = kind == "follow_up" and self._context.recorded.trace.private
+        return kind, "" if hidden else self._context.key(prompt)
 
-    def _find(self, job: s.StartSpeech, kind: str, prompt: str) -> Speech | None:
-        now, slack = self._stage.call.now(), max(self._stage.slack, _SAME_REQUEST)
-        same = self._stage.script.speeches.get(job.speech_id)
+    def _find(self, job: s.StartSpeech, kind: str, prompt: str) -> RecordedSpeech | None:
+        now, slack = self._context.call.now(), max(self._context.slack, _SAME_REQUEST)
+        same = self._context.recorded.speeches.get(job.speech_id)
         if kind == "say":
             return same
         alike = self._by_prompt[self._key(kind, prompt)]
@@ -70,18 +71,18 @@ class RecordedSpeeches:
         go: trio.MemoryReceiveChannel[s.StartSynthesis],
         items: trio.MemorySendChannel[s.TrackItem],
     ) -> None:
-        stage, track = self._stage, Track(items, to_playout, rate)
+        context, track = self._context, Track(items, to_playout, rate)
         kind, prompt = prompt_of(job, Redactor())
         if (speech := self._find(job, kind, prompt)) is None:
             await go.receive()
             what = f"reply to “{prompt}”" if prompt else "such speech"
-            stage.cannot_tell(f"the recording has no {what}, so the agent says nothing")
+            context.cannot_tell(f"the recording has no {what}, so the agent says nothing")
         else:
-            rerun = _Rerun(stage, speech, job, reports, track, stage.shift(speech.t))
+            rerun = _SpeechReplay(context, speech, job, reports, track, context.shift(speech.t))
             if not await rerun.run(go):
                 self.ran_out.add(job.speech_id)
                 seconds = samples_of(speech.output) / rate
-                stage.cannot_tell(
+                context.cannot_tell(
                     f"only {seconds:.1f} s of this speech had been generated when the recorded "
                     "call stopped it, so it ends there"
                 )
@@ -90,9 +91,9 @@ class RecordedSpeeches:
 
 
 @define
-class _Rerun:
-    _stage: Stage
-    _speech: Speech
+class _SpeechReplay:
+    _context: ReplayContext
+    _speech: RecordedSpeech
     _job: s.StartSpeech
     _reports: Outbox[SupervisorInput]
     _track: Track
@@ -104,29 +105,29 @@ class _Rerun:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._write)
             await go.receive()
-            shift = await self._synthesise(self._stage.call.now())
+            shift = await self._synthesise(self._context.call.now())
             if is_whole := bool(self._speech.of_type("speech_generated")):
                 # A failed TTS ends a speech, without waiting for its LLM to stop.
                 nursery.cancel_scope.cancel()
         if is_whole:
             return True
-        cut, trace = self._speech.cut, self._stage.script.trace
+        cut, trace = self._speech.cut, self._context.recorded.trace
         stopped = cut["t"] if cut else trace.duration
-        await self._stage.sleep_until(stopped + shift + self._stage.slack + _BEYOND_THE_CUT)
+        await self._context.sleep_until(stopped + shift + self._context.slack + _BEYOND_THE_CUT)
         return False
 
     async def _write(self) -> None:
         for index, record in enumerate(self._speech.output):
             if _is_from_llm(record):
-                await self._stage.sleep_until(record["t"] + self._shift)
+                await self._context.sleep_until(record["t"] + self._shift)
                 self._report(record)
                 self._given[index].set()
 
     async def _synthesise(self, allowed: float) -> float:
         """Each item comes as long after the go-ahead and the text before it as it did then."""
-        stage, speech = self._stage, self._speech
+        context, speech = self._context, self._speech
         go = speech.t if speech.go is None else speech.go
-        allowed, text_at, shift = go + stage.shift(go, allowed), speech.t, 0.0
+        allowed, text_at, shift = go + context.shift(go, allowed), speech.t, 0.0
         words = {id(segment[0]): words_of(segment) for segment in segments(speech)}
         for index, record in enumerate(speech.output):
             if _is_from_llm(record):
@@ -135,7 +136,7 @@ class _Rerun:
                     await self._given[index].wait()
                 continue
             shift = max(allowed, text_at + self._shift) - max(go, text_at)
-            await stage.sleep_until(record["t"] + shift)
+            await context.sleep_until(record["t"] + shift)
             self._report(record)
             await self._send([*(Word(*w) for w in words.get(id(record), ())), *self._items(record)])
             if record["type"] == "speech_generated":
@@ -165,20 +166,14 @@ class _Rerun:
         match record["type"]:
             case "llm_request":
                 post(LLMRequested(tuple(record["tools"]), self._job.preemptive, speech))
-            case "milestone":
-                post(s.Milestone(speech, record["name"]))
+            case "milestone" | "reply_named" | "fault" as name:
+                post(RECORDS[name].read(record, speech_id=speech))
             case "tool_calls":
                 calls = (
                     FunctionCall(each["name"], each["arguments"], each["call_id"])
                     for each in record["calls"]
                 )
                 post(s.ReplyGenerated(speech, tuple(calls)))
-            case "reply_named":
-                post(s.ReplyNamed(speech, record["item_id"]))
-            case "fault":
-                post(
-                    s.StageFailed(record["stage"], record["message"], record["final"], None, speech)
-                )
             case "llm_finished" if not record["cancelled"]:
                 post(s.StageWorked("llm", None))
             case "segment_end" if samples_of(self._speech.output):

@@ -11,14 +11,13 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from ..actors.errors import ConfigError
-from ._explain import Decision
-from ._page_audio import PEAKS_PER_SECOND, PageAudio, compress
-from ._page_lanes import Box, lanes
-from ._page_story import LATENCY_PARTS, latencies, story
-from ._reader import Trace, clock_time
-from ._replay import decisions_in
-from ._script import Script, gather
+from .._call import RecordedCall, gather
+from .._explain import Decision, decisions_in
+from .._output import write_beside
+from .._reader import Trace, clock_time
+from .audio import PEAKS_PER_SECOND, PageAudio, compress
+from .lanes import Box, lanes
+from .story import LATENCY_PARTS, latencies, story
 
 
 def write_report(trace: Trace, path: str | os.PathLike[str] | None = None) -> Path:
@@ -31,20 +30,8 @@ def write_report(trace: Trace, path: str | os.PathLike[str] | None = None) -> Pa
     return out
 
 
-def write_beside(trace: Trace, out: Path, text: str) -> None:
-    """Never over the call's own files."""
-    own = (trace.path, *map(trace.path.with_name, ("call.wav", "events.jsonl")))
-    if out.resolve() in {each.resolve() for each in own}:
-        raise ConfigError(f"{out} is part of the recorded call. Choose another name.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(text, "utf-8", "replace")
-    except OSError as error:
-        raise ConfigError(f"cannot write {out}: {error.strerror}") from None
-
-
 def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
+    return files(__package__).joinpath("static", name).read_text("utf-8")
 
 
 def _base64(data: bytes) -> str:
@@ -52,16 +39,16 @@ def _base64(data: bytes) -> str:
 
 
 def _page(trace: Trace) -> str:
-    script, decisions = gather(trace), decisions_in(trace.records, trace)
-    audio, code = compress(trace.path.with_name("call.wav")), _asset("page.js")
-    boxes = lanes(script, decisions)
-    return Template(_asset("page.html")).substitute(
-        style=_asset("page.css"),
+    recorded, decisions = gather(trace), decisions_in(trace.records, trace)
+    audio, code = compress(trace.path.with_name("call.wav")), _asset("call.js")
+    boxes = lanes(recorded, decisions)
+    return Template(_asset("call.html")).substitute(
+        style=_asset("call.css"),
         script=code,
         script_hash=_base64(hashlib.sha256(code.encode()).digest()),
         call=escape(trace.header["call_id"]),
         started=escape(trace.header["started_at"].replace("T", " ").replace("+00:00", " UTC")),
-        figures=_figures(script, decisions),
+        figures=_figures(recorded, decisions),
         notes="".join(f'<p class="note">{escape(note)}</p>' for note in _notes(trace, audio)),
         player=f'<audio controls src="data:audio/mpeg;base64,{_base64(audio.mp3)}"></audio>'
         if audio
@@ -75,7 +62,7 @@ def _page(trace: Trace) -> str:
             f'<span><i class="part{index}"></i>{name}</span>'
             for index, name in enumerate(LATENCY_PARTS.values())
         ),
-        story=story(script, decisions),
+        story=story(recorded, decisions),
     )
 
 
@@ -88,11 +75,11 @@ def _notes(trace: Trace, audio: PageAudio | None) -> list[str]:
     return notes
 
 
-def _figures(script: Script, decisions: Sequence[Decision]) -> str:
+def _figures(recorded: RecordedCall, decisions: Sequence[Decision]) -> str:
     counts = Counter(each.kind for each in decisions)
-    delays = [sum(parts.values()) for parts in latencies(script).values()]
+    delays = [sum(parts.values()) for parts in latencies(recorded).values()]
     figures = {
-        "length": clock_time(script.trace.duration).partition(".")[0],
+        "length": clock_time(recorded.trace.duration).partition(".")[0],
         "turns": counts["turn"],
         "cuts": counts["cut"],
         "resumes": counts["resume"],

@@ -1,0 +1,1 @@
+"""Turning a recorded call into a scenario."""

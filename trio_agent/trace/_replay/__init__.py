@@ -1,0 +1,1 @@
+"""Deciding a recorded call again, with the real engine and stand-ins for all else."""
