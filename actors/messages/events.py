@@ -17,6 +17,7 @@ from .metrics import Metrics
 
 AgentState: TypeAlias = Literal["initializing", "listening", "thinking", "speaking"]
 UserState: TypeAlias = Literal["listening", "speaking", "away"]
+_LEFT_OUT = ("audio", "provider_data")
 
 
 class Private(Enum):
@@ -57,9 +58,9 @@ def _was_said(item: ChatItem) -> bool:
 
 
 def to_plain(value: Any) -> Any:
-    """Events, items and metrics as JSON values. Audio is left out."""
+    """Events, items and metrics as JSON values. Audio and vendors' own data are left out."""
     if attrs.has(type(value)):
-        named = [each.name for each in attrs.fields(type(value)) if each.name != "audio"]
+        named = [each.name for each in attrs.fields(type(value)) if each.name not in _LEFT_OUT]
         tag = {"type": value.type} if hasattr(value, "type") else {}
         return tag | {name: to_plain(getattr(value, name)) for name in named}
     if isinstance(value, Mapping):
@@ -100,6 +101,28 @@ class UserTurnDropped(Event):
     type = "user_turn_dropped"
     public = True
     transcript: Words
+    reason: str
+
+
+@frozen
+class UserNotUnderstood(Event):
+    """The user spoke for `duration`, and the STT found no words. `count` is how often in a row."""
+
+    type = "user_not_understood"
+    public = True
+    traced = "decision"
+    duration: float
+    count: int
+
+
+@frozen
+class ReplySkipped(Event):
+    """The committed turn `item_id` gets no speech."""
+
+    type = "reply_skipped"
+    public = True
+    traced = "decision"
+    item_id: str
     reason: str
 
 
@@ -149,6 +172,17 @@ class ToolStarted(Event):
     public = True
     name: str
     call_id: str
+
+
+@frozen
+class ToolProgress(Event):
+    """What a running tool gave to `context.update`."""
+
+    type = "tool_progress"
+    traced = "input"
+    name: str
+    call_id: str
+    text: Words
 
 
 @frozen
@@ -239,6 +273,26 @@ class UserIdle(Event):
     type = "user_idle"
     public = True
     count: int
+
+
+@frozen
+class AnsweredBy(Event):
+    """Who picked up. It comes again if that changes, as when a person takes over from a machine."""
+
+    type = "answered_by"
+    traced = "input"
+    who: Literal["human", "machine", "menu", "screening", "unknown"]
+    reason: str
+
+
+@frozen
+class PrivacyChanged(Event):
+    """A private task has begun, or the last of its words has passed."""
+
+    type = "privacy_changed"
+    public = True
+    traced = "decision"
+    private: bool
 
 
 @frozen

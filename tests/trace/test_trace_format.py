@@ -49,7 +49,7 @@ def test_an_events_class_gives_its_record_and_its_privacy():
     record = row.write(event, None)
     assert fits(record, row.fields) and row.read(record) == event
     assert not fits({**record, "said": None}, row.fields)
-    assert Redactor(private=True).event(event) == Overheard("human", "x x x x.", "xx#")
+    assert Redactor(for_good=True).event(event) == Overheard("human", "x x x x.", "xx#")
 
 
 def test_an_event_stays_on_the_server_unless_its_class_says_otherwise():

@@ -21,6 +21,9 @@ class RecordedSpeech:
     """What its LLM and TTS gave, before any cut."""
     playback: list[Record] = field(factory=list)
     heard: str | None = None
+    stalls: list[Record] = field(factory=list)
+    providers: dict[str, str] = field(factory=dict)
+    """The last that was tried, by stage."""
 
     @property
     def id(self) -> str:
@@ -100,6 +103,12 @@ def _add_to_speech(speech: RecordedSpeech, record: Record) -> None:
             speech.cut = record
         case "playback":
             speech.playback.append(record)
+        case "stalled":
+            speech.stalls.append(record)
+        case "llm_finished" | "tts_finished" if record["provider"]:
+            speech.providers[record["type"].removesuffix("_finished")] = record["provider"]
+            if record["type"] == "llm_finished" and speech.cut is None:
+                speech.output.append(record)
         case "speech_played":
             speech.heard = record["heard"]
         case kind if kind in SPEAKING and speech.cut is None:

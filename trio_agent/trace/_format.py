@@ -48,6 +48,9 @@ _SCRIPT = Field(
     write=lambda script: script if isinstance(script, str) else None,
     read=lambda text: text or "",
 ).maybe
+_PROVIDER = Field(
+    str, write=lambda provider: getattr(provider, "label", None), read=lambda label: None
+).maybe
 _TIMED_WORDS = Field([(MASKED, float, float)])
 _ITEM = {"kind": NAME, "text": MASKED, "metrics": Field(dict).maybe}
 _TOOL = {"name": NAME, "timeout": NUMBER.maybe, "cancellable": FLAG, "ignore_on_enter": FLAG}
@@ -80,7 +83,7 @@ setup("trace", call_id=NAME, started_at=NAME, sample_rate=COUNT, lead=NUMBER, re
 setup("agent", spec=SPEC, agent=AGENT, name=NAME, options=OPTIONS, stages=Field(dict), timed=FLAG,
       detects_turns=FLAG, realtime=FLAG, overlap_uses_words=FLAG, overlap_deadline=NUMBER.maybe,
       language=NAME.maybe, own_splitter=FLAG, turn_hook=FLAG, hold_audio=FLAG,
-      tools=Field([_TOOL]))
+      tools=Field([_TOOL]), instructions=SECRET.maybe)
 setup("private")
 setup("alive")
 setup("lost", count=COUNT)
@@ -99,13 +102,15 @@ hearing("overlap_answer", asked=NUMBER, start=NUMBER, last=FLAG, answer=NAME, pr
 hearing("retracted", seamless=FLAG, kept=NUMBER, left=NUMBER)
 hearing("latency", seconds=NUMBER)
 
-speaking("fault", s.StageFailed, stage=NAME, message=SECRET, final=FLAG, speech=SPEECH.maybe)
+speaking("fault", s.StageFailed, stage=NAME, message=SECRET, final=FLAG, speech=SPEECH.maybe,
+         provider=_PROVIDER)
 speaking("stage_worked", s.StageWorked, lambda m: m.stage in ("vad", "stt"), stage=NAME)
 speaking("llm_request", e.LLMRequested, speech=SPEECH, tools=Field([str]))
 speaking("milestone", s.Milestone, speech=SPEECH, name=NAME)
 speaking("speech_text", speech=SPEECH, text=MASKED)
 speaking("llm_finished", speech=SPEECH, cancelled=FLAG, prompt_tokens=COUNT,
-         completion_tokens=COUNT)
+         completion_tokens=COUNT, provider=NAME.maybe)
+speaking("tts_finished", speech=SPEECH, provider=NAME, characters=COUNT)
 speaking("tool_calls", speech=SPEECH,
          calls=Field([{"name": NAME, "arguments": MASKED, "call_id": NAME}]))
 speaking("reply_named", s.ReplyNamed, speech=SPEECH, item_id=NAME)
@@ -157,6 +162,8 @@ decision("speech_done", c.SpeechDone, handle=HANDLE, outcome=NAME, reason=NAME)
 decision("task_over", c.TaskOver, agent=AGENT, reason=NAME)
 decision("agent_state", e.AgentStateChanged, state=NAME.of("new_state"))
 decision("item", **_ITEM, speech=SPEECH.maybe)
+decision("stalled", s.Stalled, speech=SPEECH, stalled=FLAG)
+decision("usage", totals=Field(dict))
 decision("closed", reason=NAME, history=Field([_ITEM]))
 # fmt: on
 

@@ -24,11 +24,16 @@ _KEPT_OF_ITEMS = frozenset(
 
 @define
 class Redactor:
-    """Text passes unchanged until `private` is set."""
+    """Text passes unchanged unless the call is private at this moment."""
 
-    private: bool = False
+    for_good: bool = False
     split: WordSplitter = split_words
+    in_private_task: bool = False
     _interim: list[tuple[str, bool]] = field(factory=list)
+
+    @property
+    def private(self) -> bool:
+        return self.for_good or self.in_private_task
 
     def text(self, text: str) -> str:
         return _like(text, ["x"] * len(self.split(text))) if self.private else text

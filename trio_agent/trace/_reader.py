@@ -1,12 +1,14 @@
 """Opens a trace, whole or cut off."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ..actors.errors import ConfigError
 from ..actors.messages.options import check_options
@@ -24,7 +26,18 @@ class Trace:
     records: tuple[Record, ...]
     warnings: tuple[str, ...] = ()
     private: bool = False
-    """From some point on it holds word counts in place of words."""
+    """In some or all of it, placeholders stand for the words."""
+    _by_type: dict[str, list[int]] = field(init=False, factory=dict, repr=False)
+    _hidden: list[tuple[float, float]] = field(init=False, factory=list, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        for index, record in enumerate(self.records):
+            self._by_type.setdefault(record["type"], []).append(index)
+        if "private" in self._by_type:
+            self._hidden.append((-math.inf, math.inf))
+        for change, following in pairwise([*self.of_type("privacy_changed"), {"t": math.inf}]):
+            if change["private"]:
+                self._hidden.append((change["t"], following["t"]))
 
     @property
     def header(self) -> Record:
@@ -39,7 +52,12 @@ class Trace:
         return float(self.records[-1]["t"])
 
     def of_type(self, *types: str) -> list[Record]:
-        return [record for record in self.records if record["type"] in types]
+        found = sorted(index for type in set(types) for index in self._by_type.get(type, ()))
+        return [self.records[index] for index in found]
+
+    def _hides(self, t: float) -> bool:
+        """Whether the words of that moment are not to be shown."""
+        return any(start <= t <= end for start, end in self._hidden)
 
 
 def clock_time(seconds: float) -> str:
@@ -57,8 +75,12 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
             records = (_read_header(lines, file), *_read_records(lines, file))
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
-    private = any(record["type"] == "private" for record in records)
+    private = any(each["type"] == "private" or _begins_private_task(each) for each in records)
     return Trace(file, records, (*_drop_unknown_options(records), *_warnings(records)), private)
+
+
+def _begins_private_task(record: Record) -> bool:
+    return record["type"] == "privacy_changed" and bool(record["private"])
 
 
 def _parse(line: bytes) -> Any:

@@ -158,8 +158,8 @@ class ApplicationTracer:
 
     def _notice_privacy(self, options: Mapping[str, Any]) -> None:
         """It never ends, because later records repeat earlier words."""
-        if options.get(PRIVACY_OPTION) and not self._log.redactor.private:
-            self._log.redactor.private = True
+        if options.get(PRIVACY_OPTION) and not self._log.redactor.for_good:
+            self._log.redactor.for_good = True
             self._log.add("private")
 
     def spec(self, spec: AgentSpec) -> int:
@@ -180,6 +180,7 @@ class ApplicationTracer:
             spec=(spec_number := log.new_number()),
             agent=log.agent(spec.behaviour),
             name=spec.name,
+            instructions=str(spec.instructions),
             options=log.redactor.options(spec.options),
             stages={k: log.redactor.options(v) for k, v in _recommendations(stages).items()},
             timed=has_true_times(stages),

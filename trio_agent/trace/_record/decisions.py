@@ -16,7 +16,7 @@ from ...actors.messages.chat import (
     FunctionCallOutput,
     LLMRequest,
 )
-from ...actors.messages.metrics import InterruptionMetrics
+from ...actors.messages.metrics import InterruptionMetrics, UsageTotals
 from .._fields import Record, number
 from .._privacy import Redactor
 from .log import TraceLog
@@ -99,6 +99,8 @@ class DecisionTracer:
                     verdict=verdict_of(metrics),
                     probability=number(self._overlap.probability),
                 )
+            case e.MetricsCollected(UsageTotals() as totals):
+                add("usage", now, totals=e.to_plain(totals))
             case e.ConversationItemAdded(item):
                 add("item", now, **describe_item(item, redactor), speech=speech)
             case e.Closed(reason, history):

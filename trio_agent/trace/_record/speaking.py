@@ -6,7 +6,7 @@ from ...actors.core.mailbox import Handled
 from ...actors.messages import events as e
 from ...actors.messages import speech as s
 from ...actors.messages.audio import AudioFrame
-from ...actors.messages.metrics import LLMMetrics
+from ...actors.messages.metrics import LLMMetrics, TTSMetrics
 from ...actors.messages.transcripts import Word
 from ...actors.text.timing import time_words
 from ...actors.text.words import WordSplitter, word_ends
@@ -49,7 +49,11 @@ class SpeakingTracer:
                     cancelled=metrics.cancelled,
                     prompt_tokens=int(metrics.prompt_tokens),
                     completion_tokens=int(metrics.completion_tokens),
+                    provider=metrics.provider,
                 )
+            case e.MetricsCollected(TTSMetrics() as tts):
+                said = {"provider": tts.provider, "characters": int(tts.characters)}
+                add("tts_finished", None, speech=tts.speech_id, **said)
             case s.ReplyGenerated(speech, calls):
                 listed = [
                     {

@@ -8,6 +8,7 @@ from typing import Any
 from ...actors.core.mailbox import Handled
 from ...actors.core.runtime import CallContext
 from ...actors.messages.agents import AgentSpec
+from ...actors.messages.events import PrivacyChanged
 from ...actors.messages.options import Overrides
 from ...actors.ports import Transport
 from .._fields import Record
@@ -59,8 +60,13 @@ class Tracer:
         # On a real clock, messages that wait together are handled together. A replay must see that.
         for record in self._unhandled.pop(id(handled.message), ()):
             record["t"] = max(record["t"], handled.t - _SETTLING)
-        for notes in (self._hearing, self._application, self._speaking, self._decisions):
-            _guarded(notes.note, handled)
+        # A step at either end of a private task is hidden whole.
+        changes = [each.private for each in handled.decisions if type(each) is PrivacyChanged]
+        self.log.redactor.in_private_task |= any(changes)
+        for part in (self._hearing, self._application, self._speaking, self._decisions):
+            _guarded(part.note, handled)
+        if changes:
+            self.log.redactor.in_private_task = changes[-1]
 
     def sent(self, message: object) -> None:
         _guarded(self._speaking.note_report, message)

@@ -81,6 +81,7 @@ class RecordedApplication:
             name=record["name"],
             behaviour=self.agent(record["agent"]),
             stages=self._providers.stages(record),
+            instructions=record["instructions"] or "",
             tools=tools,
             options=self.options(record["options"]),
             has_turn_hook=record["turn_hook"],

@@ -75,6 +75,8 @@ async def _take_notices(context: ReplayContext, notices: Inbox, events: list[Eve
     async for _, notice in notices:
         if isinstance(notice, Event):
             events.append(notice)
+        elif isinstance(notice, c.Barrier):
+            notice.passed.set()
         elif isinstance(notice, c.SpeechDone):
             context.ended(notice.handle_id)
         elif isinstance(notice, c.TaskOver):
