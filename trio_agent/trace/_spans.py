@@ -1,3 +1,7 @@
-from ._record.spans import start_spans
+from typing import Any
 
-__all__ = ["start_spans"]
+from ._record import spans
+
+
+def start_spans(session: Any, _: None) -> Any:
+    return spans.start_spans(session)

@@ -20,7 +20,7 @@ from ...recorder import record_call
 from ...recorder.call import AUDIO_EDGES, CallAudio
 from ...recorder.disk import off_the_loop
 from ...session._event_hub import EventReader
-from .._log import Log, write_log
+from .log import TraceLog, write_log
 from .tracer import Tracer
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def start_recording(session: "Session", spec: AgentSpec, folder: Path) -> Transp
         if "supervisor" in edge.consumers:
             watchers.add(edge.name, tracer.sent)
     redactor, audio = tracer.log.redactor, None
-    if not redactor.private:
+    if not redactor.for_good:
         to_file, audio = open_lossy_channel(_CAPACITY)
 
         def keep(wrap: Callable[[Any], CallAudio], message: object) -> None:
@@ -58,7 +58,7 @@ def start_recording(session: "Session", spec: AgentSpec, folder: Path) -> Transp
 async def _record(
     session: "Session",
     folder: Path,
-    log: Log,
+    log: TraceLog,
     audio: trio.MemoryReceiveChannel[CallAudio] | None,
     events: EventReader,
 ) -> None:

@@ -24,13 +24,11 @@ logger = logging.getLogger("trio_agent")
 _ERROR = trace.Status(trace.StatusCode.ERROR)
 
 
-def start_spans(session: "Session", other: Journal | None) -> Journal:
-    """Returns a journal that also feeds `other`."""
+def start_spans(session: "Session") -> Journal:
+    """Returns the watcher for the call's decisions."""
     spans = _Spans(session.id)
 
     def journal(handled: Handled) -> None:
-        if other is not None:
-            other(handled)
         try:
             if handled.actor == "supervisor":
                 spans.note(handled)

@@ -8,13 +8,15 @@ from attrs import define, evolve, field
 from ..._config.settings import blame
 from ...actors.core.channels import open_service_nursery
 from ...actors.core.clock import SkippingClock
-from ...actors.core.mailbox import Handled, Inbox, Outbox, open_mailbox
+from ...actors.core.edges import CallChannels
+from ...actors.core.mailbox import Handled, Inbox, Outbox
 from ...actors.core.runtime import CallContext, open_runtime
 from ...actors.messages import commands as c
 from ...actors.messages.events import Closed, Event, PlaybackFinished
 from ...actors.messages.options import Overrides
 from ...actors.policy.settings import check_parts
-from ...actors.wiring import Taps, open_supervisor_mailbox, start_actors
+from ...actors.topology import DECISIONS
+from ...actors.wiring import start_actors
 from .._call import RecordedCall, task_name
 from .._fields import Record
 from .._format import RECORDS
@@ -51,21 +53,20 @@ async def _hold_call(recorded: RecordedCall, settings: Overrides, slack: float) 
             notes.note(handled)
             result.records += log.take()
 
-        mailbox, (to_session, notices) = open_supervisor_mailbox(), open_mailbox()
-        application = RecordedApplication(context, mailbox[0], settings)
+        channels = CallChannels()
+        requests, notices = channels.outbox("requests"), channels.inbox("session")
+        application = RecordedApplication(context, requests, settings)
         with blame(recorded.trace.path):
             spec = application.spec(min(recorded.specs))
             options = application.options(recorded.trace.header["options"])
             check_parts(spec.stages, settings)
         transport, speeches = RecordedTransport(context), SpeechReplayer(context)
         call.begin()
-        taps = Taps(journal=journal)
-        start_actors(
-            nursery, spec, options, transport, call, mailbox, to_session, taps, speeches.speak
-        )
+        channels.watchers.add(DECISIONS, journal)
+        start_actors(nursery, spec, options, transport, call, channels, speeches.speak)
         application.start(nursery)
-        nursery.start_soon(_repeat_faults, context, mailbox[0].ranked(0))
-        nursery.start_soon(_end_with_the_recording, context, mailbox[0])
+        nursery.start_soon(_repeat_faults, context, channels.outbox("progress"))
+        nursery.start_soon(_end_with_the_recording, context, requests)
         await _take_notices(context, notices, result.events)
     _name_the_ends(result, speeches.ran_out)
     return result
