@@ -5,8 +5,6 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import trio
-
 from .core.attempts import user_deadline
 from .core.mailbox import Outbox
 from .errors import describe
@@ -34,8 +32,6 @@ def _guarded(name: str, timeout: float, reports: Outbox[c.SupervisorInput]) -> I
 async def hook(
     reports: Outbox[c.SupervisorInput], job: c.RunTurnHook | c.RunEnter | c.RunExit | c.Truncate
 ) -> None:
-    # One turn of the scheduler lets the application take in the history that led up to this.
-    await trio.lowlevel.checkpoint()
     match job:
         case c.RunTurnHook(behaviour, context, message, timeout):
             review = TurnReview(message.text)

@@ -4,7 +4,7 @@ It never waits on a send, and never runs user code or a provider, so it cannot d
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import trio
 from attrs import evolve, frozen
@@ -20,13 +20,14 @@ from .messages.caller import CommitTurn
 from .messages.events import Event
 from .policy.conversation.machine import Conversation
 
+T = TypeVar("T")
 Job: TypeAlias = c.RunTurnHook | c.RunEnter | c.RunExit | c.Truncate
 _TRACK_CAPACITY = 256
 
 
 @frozen
 class Outputs:
-    application: Outbox[c.Notice]
+    application: Outbox[c.Notice | c.Barrier]
     turn_detector: Outbox[t.TurnInput]
     playout: Outbox[s.PlayoutInput]
     mic: Outbox[InputEnabled | c.AgentIdle]
@@ -73,11 +74,11 @@ class _CommandExecutor:
                 self._steer_speech(command)
             case c.RunTool(call):
                 self._tools[call.call_id] = trio.CancelScope()
-                self._nursery.start_soon(self._run_tool, command)
+                self._start_user_code(self._run_tool, command)
             case c.CancelTool(call_id):
                 self._tools.get(call_id, trio.CancelScope()).cancel()
             case c.RunTurnHook() | c.RunEnter() | c.RunExit() | c.Truncate():
-                self._nursery.start_soon(self._workers.job, command)
+                self._start_user_code(self._workers.job, command)
             case t.Configure():
                 to.turn_detector.post(command)
                 for follower in to.followers:
@@ -89,6 +90,16 @@ class _CommandExecutor:
                 to.mic.post(command)
             case _:
                 to.application.post(command)
+
+    def _start_user_code(self, run: Callable[[T], Awaitable[None]], job: T) -> None:
+        """It may read `session.history`, so the session must first have all that led up to it."""
+
+        async def run_when_current() -> None:
+            await barrier.passed.wait()
+            await run(job)
+
+        self._to.application.post(barrier := c.Barrier())
+        self._nursery.start_soon(run_when_current)
 
     def _steer_speech(self, command: s.StartSpeech | s.StartSynthesis | s.CutSpeech) -> None:
         if isinstance(command, s.StartSpeech):

@@ -24,8 +24,6 @@ async def tool(reports: Outbox[SupervisorInput], job: RunTool, barge_in: trio.Ca
     if call.name not in job.available:
         names = ", ".join(job.available) or "none"
         return reports.post(failure(f"Unknown function: {call.name}. Available functions: {names}"))
-    # One turn of the scheduler lets the application take in the history that led up to this.
-    await trio.lowlevel.checkpoint()
     try:
         body = job.behaviour.bind_tool(call)
         reports.post(ToolStarted(call.name, call.call_id))

@@ -144,7 +144,7 @@ class Floor:
 
     @property
     def _trigger(self) -> Reason:
-        return Reason(self.user.trigger or Reason.USER_SPEECH)
+        return self.user.trigger or Reason.USER_SPEECH
 
     def expire_silence(self) -> None:
         """End a turn that has stayed silent and undecided, which resumes what it paused."""
