@@ -1,14 +1,14 @@
 """The LLM actor: one speech's text, as sentences."""
 
 import math
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Sequence
 from functools import partial
 
 import trio
 from attrs import define, field
 
-from .core.attempts import Watchdog, as_fault, try_chain
-from .core.channels import CallbackChannel, filtered, for_each, receive_until, send_eagerly
+from .core.attempts import Watchdog, as_fault, run_request
+from .core.channels import CallbackChannel, for_each, receive_until, send_eagerly
 from .core.mailbox import Outbox
 from .errors import ProviderError
 from .messages.audio import AudioFrame, Flush
@@ -60,7 +60,7 @@ async def _produce(
     else:
         attempt = partial(_attempt, job, source, out, reports)
         deadlines = (timeouts.llm_first_token, timeouts.stream_idle)
-        await try_chain("llm", job.stages.llm, attempt, deadlines, reports, job.speech_id)
+        await run_request("llm", job.stages.llm, attempt, deadlines, reports, job.speech_id)
 
 
 async def _read_script(
@@ -71,11 +71,11 @@ async def _read_script(
     async def take(part: object) -> None:
         if not isinstance(part, str | Flush):
             raise ProviderError(f"say() needs text, not {type(part).__name__}")
-        await watchdog.hand_over(out, part)
-        watchdog.feed()
+        await watchdog.send(out, part)
+        watchdog.restart()
         await trio.lowlevel.checkpoint()
 
-    await watchdog.watch(partial(for_each, script, take))
+    await watchdog.run(partial(for_each, script, take))
 
 
 @define
@@ -108,8 +108,8 @@ async def _attempt(
             answer.calls.append(chunk)
         elif chunk != "" and isinstance(chunk, str | Flush | AudioFrame):
             watchdog.produced = True
-            await watchdog.hand_over(out, chunk)
-        watchdog.feed()
+            await watchdog.send(out, chunk)
+        watchdog.restart()
 
     def measure(*, cancelled: bool) -> None:
         now, usage = trio.current_time(), answer.usage
@@ -123,7 +123,7 @@ async def _attempt(
     tools = tuple(sorted(tool.name for tool in request.tools))
     reports.post(LLMRequested(tools, job.preemptive, job.speech_id))
     try:
-        await watchdog.watch(partial(provider.generate, request, CallbackChannel(take)))
+        await watchdog.run(partial(provider.generate, request, CallbackChannel(take)))
     except trio.Cancelled:
         measure(cancelled=True)
         raise
@@ -137,32 +137,21 @@ async def _split(
     tokens: trio.MemoryReceiveChannel[ReplyPart],
     out: trio.MemorySendChannel[ReplyPart],
 ) -> None:
-    splitter, more = job.stages.sentence_splitter(), True
-    to_tts = CallbackChannel[ReplyPart](partial(send_eagerly, out))
-    while more:
-        async with filtered(job.stages.filters.get("reply_text", ()), to_tts) as sentences:
-            more = await _split_segment(splitter, tokens, sentences)
-            for sentence in splitter.finish():
-                await sentences.send(sentence)
-        if more:
-            await to_tts.send(Flush())
-
-
-async def _split_segment(
-    splitter: SentenceSplitter,
-    tokens: trio.MemoryReceiveChannel[ReplyPart],
-    out: trio.abc.SendChannel[ReplyPart],
-) -> bool:
-    """Returns whether another segment follows."""
+    splitter = job.stages.sentence_splitter()
     while True:
         try:
             token = await _next_token(tokens, splitter)
         except trio.EndOfChannel:
-            return False
+            break
+        parts: Sequence[ReplyPart]
         if isinstance(token, Flush):
-            return True
-        for sentence in splitter.push(token) if isinstance(token, str) else splitter.release():
-            await out.send(sentence)
+            parts = [*splitter.finish(), token]
+        else:
+            parts = splitter.push(token) if isinstance(token, str) else splitter.release()
+        for part in parts:
+            await send_eagerly(out, part)
+    for sentence in splitter.finish():
+        await send_eagerly(out, sentence)
 
 
 async def _next_token(

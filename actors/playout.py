@@ -68,13 +68,13 @@ class _Track:
 
 
 class _Player:
-    def __init__(self, line: OutputBuffer, reports: Outbox[SupervisorInput]) -> None:
-        self._output, self._reports = line, reports
-        self._rate = line.transport.sample_rate
+    def __init__(self, output: OutputBuffer, reports: Outbox[SupervisorInput]) -> None:
+        self._output, self._reports = output, reports
+        self._rate = output.transport.sample_rate
         self._tracks: dict[str, _Track] = {}
         self._current: _Track | None = None
         self._volume = 1.0
-        self._hold = HoldAudio(line)
+        self._hold = HoldAudio(output)
 
     def handle(self, message: s.PlayoutInput, now: float) -> None:
         match message:
@@ -253,9 +253,13 @@ async def playout(
         if now >= exact - SLACK:
             # What has played to its end is over, whatever is asked at the same moment.
             player.pump(now)
-        for _, message in messages + drain(inbox):
+        messages += drain(inbox)
+        for _, message in messages:
             player.handle(message, now)
         rough, exact = player.pump(now)
+        for _, message in messages:
+            if isinstance(message, s.Wake) and message.handled is not None:
+                message.handled.set()
         if rough < booked or (booked <= now + SLACK and rough < math.inf):
             booked = rough
             call.runtime.ticker.call_at(call.deadline(rough), wake)

@@ -7,8 +7,8 @@ import trio
 from attrs import define, field, frozen
 
 from .audio.resample import Resampler
-from .core.attempts import Watchdog, try_chain
-from .core.channels import CallbackChannel, filtered, receive_eagerly, send_eagerly
+from .core.attempts import Watchdog, run_request
+from .core.channels import CallbackChannel, receive_eagerly, send_eagerly
 from .core.mailbox import Outbox
 from .errors import ProviderError
 from .messages.audio import AudioFrame, Flush, Samples
@@ -34,7 +34,7 @@ _WAKE = Wake()
 
 @frozen
 class Track:
-    """The way to playout: the speech's own channel, and a bell."""
+    """One speech's channel to playout, and the inbox through which playout is woken to read it."""
 
     items: trio.MemorySendChannel[TrackItem]
     playout: Outbox[Wake]
@@ -44,16 +44,24 @@ class Track:
         try:
             self.items.send_nowait(item)
         except trio.WouldBlock:
-            self.ring()
-            await (watchdog.hand_over if watchdog else send_eagerly)(self.items, item)
+            self.wake_playout()
+            await (watchdog.send if watchdog else send_eagerly)(self.items, item)
         # Word times, and text that will be spoken, can wait for the audio that they describe.
         if not isinstance(item, Word) and (not isinstance(item, SegmentText) or item.silent):
-            self.ring()
+            self.wake_playout()
 
-    def ring(self) -> None:
+    def wake_playout(self) -> None:
         # Playout reads the channel after whatever wakes it, so one message waiting is enough.
         if not self.playout.backlog:
             self.playout.post(_WAKE)
+
+    ring = wake_playout
+
+    async def wait_for_playout(self) -> None:
+        """Returns once playout has sent what is due. It never waits, so this is brief."""
+        handled = trio.Event()
+        self.playout.post(Wake(handled))
+        await handled.wait()
 
     async def send_audio(self, samples: Samples, watchdog: Watchdog | None = None) -> None:
         if len(samples):
@@ -98,7 +106,7 @@ class _Reader(trio.abc.ReceiveChannel[str]):
 
     async def receive(self) -> str:
         await trio.lowlevel.checkpoint_if_cancelled()
-        with self._watchdog.resting():
+        with self._watchdog.paused():
             if not await self._script.has_sentence(self._index):
                 raise trio.EndOfChannel
         self._index += 1
@@ -122,7 +130,7 @@ async def tts(
         script = _Script(parts, track, cleaner)
         if await script.has_sentence(0):
             attempt = partial(_attempt, job, script, track, reports)
-            if not await try_chain(
+            if not await run_request(
                 "tts", job.stages.tts, attempt, deadlines, reports, job.speech_id
             ):
                 return
@@ -140,21 +148,15 @@ async def _pass_on(
     reports: Outbox[SupervisorInput],
 ) -> None:
     """For a model with its own voice, and for a graph with none."""
-    resampler = Resampler(track.rate)
-
-    async def play(frame: AudioFrame) -> None:
-        await track.send_audio(resampler.push(frame))
-
-    filters, is_first = job.stages.filters.get("reply_audio", ()), True
-    async with filtered(filters, CallbackChannel(play)) as audio:
-        async for part in parts:
-            if isinstance(part, AudioFrame):
-                if is_first:
-                    reports.post(Milestone(job.speech_id, "first_audio"))
-                is_first = False
-                await audio.send(part)
-            elif not isinstance(part, Flush):
-                await track.send(SegmentText(part, silent=not job.speaks_itself))
+    resampler, is_first = Resampler(track.rate), True
+    async for part in parts:
+        if isinstance(part, AudioFrame):
+            if is_first:
+                reports.post(Milestone(job.speech_id, "first_audio"))
+            is_first = False
+            await track.send_audio(resampler.push(part))
+        elif not isinstance(part, Flush):
+            await track.send(SegmentText(part, silent=not job.speaks_itself))
     await track.send_audio(resampler.flush())
     await track.send(SegmentEnd())
 
@@ -179,10 +181,7 @@ async def _attempt(
 ) -> None:
     state, resampler = _Synthesis(trio.current_time()), Resampler(track.rate)
 
-    async def play(frame: AudioFrame) -> None:
-        await track.send_audio(resampler.push(frame), watchdog)
-
-    async def take(audio: trio.abc.SendChannel[AudioFrame], chunk: TTSChunk) -> None:
+    async def take(chunk: TTSChunk) -> None:
         if isinstance(chunk, Word):
             state.early_words.append(chunk)
         elif isinstance(chunk, SynthesisBegan):
@@ -194,26 +193,18 @@ async def _attempt(
                 state.ttfb = trio.current_time() - state.began
                 reports.post(Milestone(job.speech_id, "first_audio"))
             state.duration += chunk.duration
-            watchdog.feed(produced=True)
-            await audio.send(chunk)
+            watchdog.restart(produced=True)
+            await track.send_audio(resampler.push(chunk), watchdog)
             if is_first:
-                # Let playout go first, even if the provider has all the rest ready. After one
-                # checkpoint the two tasks would only be level.
-                await trio.lowlevel.checkpoint()
-                await trio.lowlevel.checkpoint()
+                # A provider that has all the rest ready would otherwise delay the first audio.
+                await track.wait_for_playout()
         while watchdog.produced and state.early_words:
             await track.send(state.early_words.pop(0), watchdog)
 
-    async def synthesise() -> None:
-        async with filtered(
-            job.stages.filters.get("reply_audio", ()), CallbackChannel(play)
-        ) as audio:
-            chunks = CallbackChannel[TTSChunk](partial(take, audio))
-            await provider.synthesize(_Reader(script, watchdog), chunks, job.stages.language)
-
+    reader, chunks = _Reader(script, watchdog), CallbackChannel(take)
     cancelled = True
     try:
-        await watchdog.watch(synthesise)
+        await watchdog.run(partial(provider.synthesize, reader, chunks, job.stages.language))
         cancelled = False
     finally:
         if state.ttfb is not None:

@@ -1,4 +1,4 @@
-"""The line to the listener: what has been sent on it, and the loop that fills its silences."""
+"""The audio that has been sent to the listener, and the loop that fills its silences."""
 
 import math
 

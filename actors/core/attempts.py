@@ -1,4 +1,4 @@
-"""Deadlines and retries around a provider, shared by the actors that call one."""
+"""Deadlines around a provider, and the one loop that retries it and fails over."""
 
 import logging
 import math
@@ -32,81 +32,119 @@ def as_fault(error: Exception, *, retry_crashes: bool) -> ProviderError:
     return ProviderError(describe(error), retryable=is_crash and retry_crashes)
 
 
+class DeadlineMissed(ProviderError):
+    """A provider gave nothing for too long."""
+
+
 @define
 class Watchdog:
-    """One attempt's deadline. It runs only while the provider has the ball."""
+    """One attempt's deadline. It runs only while we wait for the provider."""
 
-    _first: float
-    _later: float
-    scope: trio.CancelScope = field(factory=trio.CancelScope)
+    _first_limit: float
+    _later_limit: float
     produced: bool = False
-    _rests: int = 0
+    """The provider has given output, so the later limit applies."""
+    _scope: trio.CancelScope = field(factory=trio.CancelScope)
+    _pauses: int = 0
 
-    def feed(self, *, produced: bool = False) -> None:
+    @property
+    def _limit(self) -> float:
+        return self._later_limit if self.produced else self._first_limit
+
+    def restart(self, *, produced: bool = False) -> None:
         self.produced |= produced
-        limit = self._later if self.produced else self._first
-        deadline = math.inf if self._rests else trio.current_time() + limit
+        deadline = math.inf if self._pauses else trio.current_time() + self._limit
         # Moving a deadline costs more than handling a token, and tokens come in bursts.
-        if not self.scope.deadline <= deadline <= self.scope.deadline + _BURST:
-            self.scope.deadline = deadline
+        if not self._scope.deadline <= deadline <= self._scope.deadline + _BURST:
+            self._scope.deadline = deadline
 
     @contextmanager
-    def resting(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         """While the provider waits for us."""
-        self._rests += 1
-        self.feed()
+        self._pauses += 1
+        self.restart()
         try:
             yield
         finally:
-            self._rests -= 1
-            self.feed()
+            self._pauses -= 1
+            self.restart()
 
-    async def hand_over(self, channel: trio.MemorySendChannel[T], item: T) -> None:
-        """Send on. A full channel is not the provider's fault."""
+    async def send(self, channel: trio.MemorySendChannel[T], item: T) -> None:
+        """Send the provider's output on. A full channel is not its fault."""
         try:
             channel.send_nowait(item)
         except trio.WouldBlock:
-            with self.resting():
+            with self.paused():
                 await channel.send(item)
 
-    async def watch(self, work: Callable[[], Awaitable[None]]) -> None:
-        self.feed()
-        with self.scope:
+    async def run(self, work: Callable[[], Awaitable[None]]) -> None:
+        self.restart()
+        with self._scope:
             await work()
-        if self.scope.cancelled_caught:
-            raise ProviderError(
-                f"no answer for {self._later if self.produced else self._first:g} s"
-            )
+        if self._scope.cancelled_caught:
+            raise DeadlineMissed(f"no answer for {self._limit:g} s")
 
 
-async def try_chain(
+async def run_with_retries(
     stage: str,
     chain: Sequence[P],
-    attempt: Callable[[P, Watchdog], Awaitable[None]],
-    deadlines: tuple[float, float],
+    attempt: Callable[[P], Awaitable[None]],
+    made_progress: Callable[[], bool],
     reports: Outbox[StageFailed | StageWorked],
-    speech_id: str,
-) -> bool:
-    """Try until one attempt works. One that has produced output cannot be repeated."""
-    plan = RetryPlan(chain)
+    speech_id: str | None = None,
+) -> P | None:
+    """Retry and fail over until an attempt returns. Gives its provider, or None on a final fault.
+
+    `made_progress` is asked about the attempt that has just failed. A speech's attempt that made
+    progress is final, because a second one would repeat its words. A stream, which has no
+    `speech_id`, goes on from where it was, so progress gives it a fresh set of retries.
+    """
+    plan, is_stream = RetryPlan(chain), speech_id is None
     while True:
-        provider, watchdog = plan.provider, Watchdog(*deadlines)
+        provider = plan.provider
         try:
-            await attempt(provider, watchdog)
+            await attempt(provider)
+            return provider
         except Exception as error:
             # A provider may fail as it is cancelled, which is nobody's concern any more.
             await trio.lowlevel.checkpoint_if_cancelled()
-            fault = as_fault(error, retry_crashes=False)
+            fault = as_fault(error, retry_crashes=is_stream)
+        if not made_progress():
+            delay = plan.after(fault)
+        elif is_stream:
+            plan = RetryPlan(chain, plan.index)
+            delay = plan.after(fault)
         else:
-            reports.post(StageWorked(stage, provider))
-            return True
-        delay = None if watchdog.produced else plan.after(fault)
-        reports.post(
-            StageFailed(stage, f"{provider.label}: {fault}", delay is None, provider, speech_id)
-        )
+            delay = None
+        message, timed_out = f"{provider.label}: {fault}", isinstance(fault, DeadlineMissed)
+        reports.post(StageFailed(stage, message, delay is None, provider, speech_id, timed_out))
         if delay is None:
-            return False
+            return None
         await trio.sleep(delay)
+
+
+async def run_request(
+    stage: str,
+    chain: Sequence[P],
+    attempt: Callable[[P, Watchdog], Awaitable[None]],
+    limits: tuple[float, float],
+    reports: Outbox[StageFailed | StageWorked],
+    speech_id: str,
+) -> bool:
+    """One speech's request, with a new deadline for each attempt. False after a final fault."""
+    watchdog = Watchdog(*limits)
+
+    async def with_deadline(provider: P) -> None:
+        nonlocal watchdog
+        watchdog = Watchdog(*limits)
+        await attempt(provider, watchdog)
+
+    provider = await run_with_retries(
+        stage, chain, with_deadline, lambda: watchdog.produced, reports, speech_id
+    )
+    if provider is not None:
+        reports.post(StageWorked(stage, provider))
+    return provider is not None
 
 
 _user_deadline: ContextVar[trio.CancelScope | None] = ContextVar("user_deadline", default=None)

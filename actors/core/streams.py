@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Generic, TypeVar
 
 import trio
@@ -10,9 +11,9 @@ from attrs import define
 from ..errors import ProviderError
 from ..messages.agents import Stages
 from ..messages.speech import StageFailed, StageWorked
-from ..policy.health import RetryPlan, longer_cool_down
+from ..policy.health import longer_cool_down
 from ..ports import Provider
-from .attempts import as_fault
+from .attempts import run_with_retries
 from .mailbox import Inbox, Outbox
 
 P = TypeVar("P", bound=Provider)
@@ -47,14 +48,15 @@ class Stream(Generic[P]):
     _chain: Sequence[P]
     _reports: Outbox[StageFailed | StageWorked]
     _running: P | None = None
-    _proved: bool = False
+    _has_produced: bool = False
+    _began: float = 0.0
     _cool_down: float | None = None
     _return_at: float = math.inf
     _scope: trio.CancelScope | None = None
 
     def produced(self) -> None:
-        if not self._proved:
-            self._proved = True
+        if not self._has_produced:
+            self._has_produced = True
             self._reports.post(StageWorked(self._stage, self._running))
             if self._running is self._chain[0]:
                 self._cool_down = None
@@ -66,34 +68,27 @@ class Stream(Generic[P]):
 
     async def keep_up(self, run: Callable[[P], Awaitable[None]]) -> None:
         """Returns after a final fault."""
-        plan = RetryPlan(self._chain)
-        while True:
-            provider, began = plan.provider, trio.current_time()
-            fault = await self._attempt(provider, run)
-            if fault is None or self._proved or trio.current_time() - began > _STEADY_AFTER:
-                plan = RetryPlan(self._chain, 0 if fault is None else plan.index)
-            if fault is None:
-                continue
-            delay = plan.after(fault)
-            self._reports.post(
-                StageFailed(self._stage, f"{provider.label}: {fault}", delay is None)
-            )
-            if delay is None:
-                return
-            await trio.sleep(delay)
+        attempt = partial(self._attempt, run)
+        # An attempt returns only to go back to the first member.
+        while await run_with_retries(
+            self._stage, self._chain, attempt, self._had_recovered, self._reports
+        ):
+            pass
 
-    async def _attempt(
-        self, provider: P, run: Callable[[P], Awaitable[None]]
-    ) -> ProviderError | None:
-        self._running, self._proved, self._return_at = provider, False, math.inf
+    def _had_recovered(self) -> bool:
+        return self._has_produced or trio.current_time() - self._began > _STEADY_AFTER
+
+    async def _attempt(self, run: Callable[[P], Awaitable[None]], provider: P) -> None:
+        self._running, self._has_produced = provider, False
+        self._began, self._return_at = trio.current_time(), math.inf
         if provider is not self._chain[0]:
             self._cool_down = longer_cool_down(self._cool_down)
-            self._return_at = trio.current_time() + self._cool_down
+            self._return_at = self._began + self._cool_down
         with trio.CancelScope() as self._scope:
             try:
                 await run(provider)
-            except Exception as error:
+            except Exception:
+                # It may fail as it is cancelled. The cancellation must then end in this scope.
                 await trio.lowlevel.checkpoint_if_cancelled()
-                return as_fault(error, retry_crashes=True)
-            return ProviderError("it stopped before the call did")
-        return None
+                raise
+            raise ProviderError("it stopped before the call did")

@@ -44,6 +44,8 @@ class StartSpeech:
     """Chains stand in the order in which to try them."""
     timeouts: Timeouts = field(repr=False)
     preemptive: bool = False
+    recording: AsyncIterable[AudioFrame] | None = field(default=None, repr=False)
+    """Played in place of the TTS's audio."""
 
     @property
     def speaks_itself(self) -> bool:
@@ -85,6 +87,11 @@ class SetVolume:
 
 
 @frozen
+class SetBackgroundAudio:
+    audio: AudioFrame | None
+
+
+@frozen
 class SetHoldAudio:
     audio: AudioFrame | None
 
@@ -93,8 +100,13 @@ class SetHoldAudio:
 class Wake:
     """There may be audio to send."""
 
+    handled: trio.Event | None = None
+    """Set once playout has sent what was due."""
 
-PlayoutInput: TypeAlias = AttachTrack | SetGate | CutSpeech | SetVolume | SetHoldAudio | Wake
+
+PlayoutInput: TypeAlias = (
+    AttachTrack | SetGate | CutSpeech | SetVolume | SetHoldAudio | SetBackgroundAudio | Wake
+)
 
 
 @frozen
@@ -138,6 +150,8 @@ class StageFailed:
     final: bool
     provider: object = field(default=None, repr=False)
     speech_id: str | None = None
+    timed_out: bool = False
+    """The provider hung, so trying it again could cost the caller a whole deadline."""
 
 
 @frozen
