@@ -66,6 +66,15 @@ class _Track:
             else:
                 segment.end(failed=False)
 
+    def seconds_to_end(self) -> float:
+        """From this segment's start, or infinity if more was to come. It uses up the channel."""
+        later = drain(self.items)
+        is_whole = isinstance(later[-1], s.SegmentEnd) if later else not self.segment.failed
+        if not (self.segment.ended and is_whole) or self.items.statistics().open_send_channels:
+            return math.inf
+        samples = sum(len(item.samples) for item in later if isinstance(item, AudioFrame))
+        return (self.segment.tape.length + samples) / self.segment.rate
+
 
 class _Player:
     def __init__(self, output: OutputBuffer, reports: Outbox[SupervisorInput]) -> None:
@@ -140,7 +149,7 @@ class _Player:
     def _cut(self, message: s.CutSpeech, now: float) -> None:
         if (track := self._tracks.get(message.speech_id)) is None:
             return self._reports.post(s.SpeechPlayed(message.speech_id, "", 0.0, complete=False))
-        segment = track.segment
+        segment, remaining = track.segment, math.inf
         if segment.started:
             track.read(math.inf)
             reached = self._position(track, now)
@@ -148,9 +157,10 @@ class _Player:
                 self._silence(track, now)
             position = reached if message.listener_gone else segment.sent / self._rate
             self._end_segment(track, position, message.reason, interrupted=True)
+            remaining = track.seconds_to_end() - position
         elif segment.silent:
             track.heard = join_text(track.heard, segment.heard(0.0))
-        self._end_track(track, complete=False)
+        self._end_track(track, remaining, complete=False)
 
     def _end_segment(
         self, track: _Track, position: float, reason: str, *, interrupted: bool
@@ -164,11 +174,13 @@ class _Player:
         if segment.started:
             self._reports.post(e.PlaybackFinished(track.id, reason, position, interrupted))
 
-    def _end_track(self, track: _Track, *, complete: bool) -> None:
+    def _end_track(self, track: _Track, remaining: float, *, complete: bool) -> None:
         del self._tracks[track.id]
         if track is self._current:
             self._current = None
-        self._reports.post(s.SpeechPlayed(track.id, track.heard, track.position, complete))
+        self._reports.post(
+            s.SpeechPlayed(track.id, track.heard, track.position, complete, remaining)
+        )
 
     def _show(self, track: _Track, position: float | None) -> None:
         if text := track.segment.show(position):
@@ -230,7 +242,7 @@ class _Player:
             reason = "tts_failed" if segment.failed else "finished"
             self._end_segment(track, segment.sent / self._rate, reason, interrupted=segment.failed)
         if track.exhausted:
-            self._end_track(track, complete=not segment.failed)
+            self._end_track(track, math.inf if segment.failed else 0.0, complete=not segment.failed)
         else:
             track.segment = Segment(self._rate, track.split_words)
 

@@ -1,17 +1,16 @@
 """Keeps a call-long stage alive through faults, and through changes of agent."""
 
-import math
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
 import trio
-from attrs import define
+from attrs import define, field
 
 from ..errors import ProviderError
 from ..messages.agents import Stages
 from ..messages.speech import StageFailed, StageWorked
-from ..policy.health import longer_cool_down
+from ..policy.health import CoolDown
 from ..ports import Provider
 from .attempts import run_with_retries
 from .mailbox import Inbox, Outbox
@@ -50,8 +49,8 @@ class Stream(Generic[P]):
     _running: P | None = None
     _has_produced: bool = False
     _began: float = 0.0
-    _cool_down: float | None = None
-    _return_at: float = math.inf
+    _cool_down: CoolDown = field(factory=CoolDown)
+    """The first member's."""
     _scope: trio.CancelScope | None = None
 
     def produced(self) -> None:
@@ -59,11 +58,12 @@ class Stream(Generic[P]):
             self._has_produced = True
             self._reports.post(StageWorked(self._stage, self._running))
             if self._running is self._chain[0]:
-                self._cool_down = None
+                self._cool_down = CoolDown()
 
     def is_quiet(self) -> None:
         """Nothing is being said, so this is a safe moment to go back to the first member."""
-        if self._return_at != math.inf and trio.current_time() >= self._return_at and self._scope:
+        on_fallback = self._running is not self._chain[0]
+        if on_fallback and self._scope and self._cool_down.is_over(trio.current_time()):
             self._scope.cancel()
 
     async def keep_up(self, run: Callable[[P], Awaitable[None]]) -> None:
@@ -80,10 +80,9 @@ class Stream(Generic[P]):
 
     async def _attempt(self, run: Callable[[P], Awaitable[None]], provider: P) -> None:
         self._running, self._has_produced = provider, False
-        self._began, self._return_at = trio.current_time(), math.inf
+        self._began = trio.current_time()
         if provider is not self._chain[0]:
-            self._cool_down = longer_cool_down(self._cool_down)
-            self._return_at = self._began + self._cool_down
+            self._cool_down = self._cool_down.after_fault(self._began)
         with trio.CancelScope() as self._scope:
             try:
                 await run(provider)

@@ -1,11 +1,13 @@
 """What passes along one speech's pipeline, and between playout and the supervisor."""
 
+import math
 from collections.abc import AsyncIterable
 from typing import Literal, TypeAlias
 
 import trio
 from attrs import field, frozen
 
+from ..ports import LLM, TTS
 from ..text.words import WordSplitter
 from .agents import Stages
 from .audio import AudioFrame, Flush
@@ -115,6 +117,8 @@ class SpeechPlayed:
     heard: str
     position: float
     complete: bool
+    remaining: float = math.inf
+    """Seconds of its audio that were not heard. Infinite if it was never synthesised to its end."""
 
 
 @frozen
@@ -152,6 +156,21 @@ class StageFailed:
     speech_id: str | None = None
     timed_out: bool = False
     """The provider hung, so trying it again could cost the caller a whole deadline."""
+
+
+@frozen
+class Probe:
+    """Find out whether a provider that hung answers again, without making a caller wait."""
+
+    stage: Literal["llm", "tts"]
+    provider: LLM | TTS = field(repr=False)
+    language: str | None
+    timeouts: Timeouts = field(repr=False)
+
+
+@frozen
+class ProbeFailed:
+    provider: object = field(repr=False)
 
 
 @frozen
