@@ -115,7 +115,7 @@ async def speak(
         await speech.synthesize(to_speak, track)
         items.close()
         watchers.end(job.speech_id)
-        track.ring()
+        track.wake_playout()
         nursery.cancel_scope.cancel()
 
 
