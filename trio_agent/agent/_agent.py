@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..actors.errors import TrioAgentError
 from ..actors.messages.audio import AudioFrame
@@ -14,12 +14,21 @@ from ..actors.text.sentences import SentenceSplitter
 from ..actors.text.words import split_words
 from ..chat_context import ChatContext, UserMessage
 from ..handles import Update
-from ..tools import Toolset
+from ..tools.toolset import Toolset
 from . import _nodes
 
 if TYPE_CHECKING:
-    from ..session._runner import AgentRunner
     from ..session._session import Session
+
+
+class _Runner(Protocol):
+    """What an agent needs of the `AgentRunner` that runs it in a call."""
+
+    agent: "Agent"
+    session: "Session"
+
+    def context(self) -> list[ChatItem]: ...
+    def refresh(self) -> Update: ...
 
 
 class _Inherit(Enum):
@@ -54,7 +63,7 @@ class Agent:
     tts: object = FROM_SESSION
 
     _earlier: tuple[ChatItem, ...] = ()
-    _runner: "AgentRunner | None" = None
+    _runner: _Runner | None = None
 
     def __init__(
         self,
@@ -85,7 +94,7 @@ class Agent:
         self._earlier = tuple(ChatContext(chat_ctx))
 
     @property
-    def _own_runner(self) -> "AgentRunner | None":
+    def _own_runner(self) -> _Runner | None:
         # A copy of an agent does not inherit its call.
         return self._runner if self._runner is not None and self._runner.agent is self else None
 

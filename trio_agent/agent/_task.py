@@ -1,14 +1,14 @@
 """Sub-dialogues: an agent that takes over for a while, and gives back a result."""
 
 from collections.abc import Generator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import trio
 
 from ..actors.core.attempts import deadline_suspended
 from ..actors.errors import TaskAborted, TrioAgentError
 from ..actors.messages.commands import BeginTask, EndTask
-from ..session._runner import origin
+from ..session._runner import AgentRunner, origin
 from ._agent import Agent
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class AgentTask(Agent, Generic[T]):
         """End the task. The awaiting code gets `result`, or has it raised."""
         if self._outcome is None:
             self._outcome = (result,)
-            self.session._post(EndTask(self.session._runner_of(self)))
+            self.session._post(EndTask(cast(AgentRunner, self._own_runner)))
 
     def __await__(self) -> Generator[Any, None, T]:
         return self._run().__await__()
@@ -41,7 +41,7 @@ class AgentTask(Agent, Generic[T]):
             raise TrioAgentError("a task can be awaited only once: make a new one")
         self._awaited = True
         session = awaiter.runner.session
-        runner = session._runner_of(self, awaiter.runner)
+        runner = awaiter.runner.agents.runner_of(self, awaiter.runner)
         with deadline_suspended():
             async with awaiter.runner.task_lock:
                 spec = await runner.prepare()

@@ -2,72 +2,36 @@
 
 import logging
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING
 
 import trio
-from attrs import define, field
 
 from ..actors.core.channels import bare_errors, open_service_nursery
 from ..actors.core.edges import CallChannels
-from ..actors.core.mailbox import Outbox
 from ..actors.core.runtime import CallContext, Runtime
 from ..actors.errors import describe
 from ..actors.messages.agents import AgentSpec
 from ..actors.messages.chat import LLMRequest
-from ..actors.messages.commands import SupervisorInput
 from ..actors.messages.events import Closed
 from ..actors.policy.conversation.history import for_model
 from ..actors.policy.settings import check_parts, resolve_options, transport_defaults
 from ..actors.wiring import start_actors
-from ..agent import Agent
-from ..tools import FunctionTool
-from ._resources import Resources, open_resources
+from ._agents import CallAgents
+from ._parts import CallParts
+from ._plan import Plan
+from ._resources import open_resources
 from ._session import Session
 from ._state import SessionState
 from ._user_actors import attach_user_actors
 from ._watchers import load_watchers, start_watchers
 
-if TYPE_CHECKING:
-    from ._open import Plan
-
 _LISTENERS_DEADLINE = 5.0
 logger = logging.getLogger("trio_agent")
 
 
-@define
-class CallParts:
-    """What a `Session` works with."""
-
-    call: CallContext
-    state: SessionState
-    channels: CallChannels
-    resources: Resources
-    _tasks: trio.Nursery
-    _listeners: trio.Nursery
-    fakes: Mapping[str, Callable[[FunctionTool], FunctionTool]] = field(factory=dict)
-    """For tests: what to put in place of the tools with these names."""
-    on_agent: Callable[[Agent], object] | None = None
-    """For tests: called with each agent before it joins the call."""
-
-    @property
-    def supervisor(self) -> Outbox[SupervisorInput]:
-        return self.channels.outbox("requests")
-
-    def start_task(self, task: Callable[[], Awaitable[None]]) -> None:
-        """It is cancelled when the call closes."""
-        if not self.state.closed.is_set():
-            self._tasks.start_soon(task)
-
-    def start_listener(self, task: Callable[..., Awaitable[None]], *args: object) -> None:
-        """It gets a few seconds after the call closes, to deal with the last events."""
-        if not self.state.closed.is_set():
-            self._listeners.start_soon(task, *args)
-
-
 async def run_call(
-    plan: "Plan", runtime: Runtime, over: trio.Event, task_status: trio.TaskStatus[Session]
+    plan: Plan, runtime: Runtime, over: trio.Event, task_status: trio.TaskStatus[Session]
 ) -> None:
     call = CallContext(runtime, plan.call_id or secrets.token_hex(8), [])
     state = SessionState(plan.transport)
@@ -83,12 +47,11 @@ async def run_call(
         stack.callback(_close_if_crashed, state, call)
         resources = await stack.enter_async_context(open_resources(report))
         outer = await stack.enter_async_context(open_service_nursery())
-        parts = CallParts(
-            call, state, channels, resources, outer, listeners, plan.fakes, plan.on_agent
-        )
-        session = Session(parts, plan.graph, plan.userdata)
-        state.behaviour = runner = session._runner_of(plan.agent)
-        state.on_idle = session._run_idle_hook
+        parts = CallParts(call, state, channels, resources, outer, listeners, plan.graph.options)
+        agents = CallAgents(parts, plan)
+        session = agents.session
+        state.behaviour = runner = agents.runner_of(plan.agent)
+        state.on_idle = agents.run_idle_hook
         spec = await runner.prepare()
         check_parts(spec.stages, {**plan.graph.options, **spec.options})
         state.options = resolve_options(
@@ -102,7 +65,7 @@ async def run_call(
         actors = await stack.enter_async_context(open_service_nursery())
         call.begin()
         transport = start_watchers(session, spec, plan.record)
-        attach_user_actors(session)
+        attach_user_actors(session, plan.graph)
         start_actors(actors, spec, plan.graph.options, transport, call, channels)
         # From here on a cancellation hangs up, so that history and recordings are complete.
         guard.shield = True

@@ -1,21 +1,19 @@
 """Opening a session, and taking it down however the block ends."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import trio
-from attrs import define
 
 from ..actors.core.channels import open_service_nursery
 from ..actors.core.runtime import Runtime, open_runtime
 from ..actors.ports import Transport
 from ..agent import Agent
 from ..graph import Graph
-from ..tools import FunctionTool
+from ._plan import Plan
 
 if TYPE_CHECKING:
     from ._session import Session
@@ -45,18 +43,6 @@ async def open_session(
     )
     async with open_planned_session(plan, runtime) as session:
         yield session
-
-
-@define
-class Plan:
-    agent: Agent
-    transport: Transport
-    graph: Graph
-    userdata: Any = None
-    call_id: str | None = None
-    record: Path | None = None
-    fakes: Mapping[str, Callable[[FunctionTool], FunctionTool]] = MappingProxyType({})
-    on_agent: Callable[[Agent], object] | None = None
 
 
 @asynccontextmanager

@@ -23,7 +23,7 @@ from ..tools import FunctionTool, RunContext, render_output
 from ._agent_resources import AgentResources, overrides
 
 if TYPE_CHECKING:
-    from ._session import Session
+    from ._agents import CallAgents
 
 
 @frozen
@@ -39,8 +39,8 @@ origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
 
 
 class AgentRunner:
-    def __init__(self, agent: Agent, session: "Session", resources: AgentResources) -> None:
-        self.agent, self.session = agent, session
+    def __init__(self, agent: Agent, agents: "CallAgents", resources: AgentResources) -> None:
+        self.agent, self.agents, self.session = agent, agents, agents.session
         self.task_lock = trio.StrictFIFOLock()
         """Tasks that this agent's code awaits at the same time run one after another."""
         self.task_ended_at = -math.inf
@@ -51,17 +51,17 @@ class AgentRunner:
         self._earlier: tuple[ChatItem, ...] = ()
 
     async def prepare(self) -> AgentSpec:
-        while not self.resources.is_ready(self.session._graph):
-            await self.resources.open(self.session._graph)
+        while not self.resources.is_ready(self.agents.graph):
+            await self.resources.open(self.agents.graph)
         spec = self._spec()
         check_parts(spec.stages, spec.options)
         return spec
 
     def _spec(self) -> AgentSpec:
-        agent, resources, session = self.agent, self.resources, self.session
-        fakes, tools = session._parts.fakes, resources.tools()
+        agent, resources = self.agent, self.resources
+        fakes, tools = self.agents.fakes, resources.tools()
         tools |= {name: fakes[name](tool) for name, tool in tools.items() if name in fakes}
-        self.stages = resources.stages(session._graph)
+        self.stages = resources.stages(self.agents.graph)
         specs = [
             ToolSpec(t.schema, t.timeout, t.cancellable, t.ignore_on_enter) for t in tools.values()
         ]
@@ -107,7 +107,7 @@ class AgentRunner:
         update, session = Update(), self.session
         if session.close_reason is not None:
             return update._end()
-        if self.resources.is_ready(session._graph):
+        if self.resources.is_ready(self.agents.graph):
             session._post(UpdateSpec(self._spec()))
             return update._end()
 
@@ -175,7 +175,7 @@ class AgentRunner:
             return ToolResult(None)
         parts = value if isinstance(value, tuple) and len(value) == 2 else (value, None)
         if isinstance(successor := parts[0], Agent):
-            return ToolResult(render_output(parts[1]), self.session._runner_of(successor))
+            return ToolResult(render_output(parts[1]), self.agents.runner_of(successor))
         return ToolResult(None if value is None else render_output(value))
 
     async def _say_filler(self, text: str, delay: float) -> None:

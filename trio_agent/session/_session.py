@@ -5,7 +5,7 @@ import itertools
 import json
 import logging
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, Protocol, TypeVar, overload
 
 from ..actors.errors import ConfigError, QueueFullError, describe
 from ..actors.messages import commands as c
@@ -15,24 +15,31 @@ from ..actors.messages.chat import ChatItem
 from ..actors.messages.events import AgentState, Custom, ErrorOccurred, Event, EventsLost, UserState
 from ..actors.messages.options import Options, check_options
 from ..actors.messages.turns import ClearTurn
-from ..actors.policy.settings import check_parts
 from ..actors.ports import Transport, TurnModel
-from ..agent import Agent
-from ..graph import Graph
+from ..agent._agent import Agent
 from ..handles import SpeechHandle, Update
-from ._agent_resources import AgentResources
 from ._event_hub import EventReader, event_class
-from ._runner import AgentRunner, origin
+from ._parts import CallParts
 from ._state import SessionState
-
-if TYPE_CHECKING:
-    from ._lifetime import CallParts
 
 Handler = TypeVar("Handler", bound=Callable[[Any], object])
 
 MAX_QUEUED_SPEECHES = 64
 _MAX_BACKLOG = 1024
 logger = logging.getLogger("trio_agent")
+
+
+class Agents(Protocol):
+    """What a session needs of `CallAgents`. Agents and tools import `Session`, so it imports
+    nothing that runs them."""
+
+    @property
+    def current_agent(self) -> Agent: ...
+    def handoff_to(self, agent: Agent) -> c.HandOff: ...
+    def check_options(self, options: Mapping[str, Any]) -> None: ...
+    def update_providers(self, stages: Mapping[str, object]) -> Update: ...
+    def speech_origin(self) -> str | None: ...
+    def clear_origin(self) -> None: ...
 
 
 def _from_numpy(value: Any) -> Any:
@@ -47,11 +54,11 @@ class Session:
     From another thread, call them through `trio.from_thread.run_sync`.
     """
 
-    def __init__(self, parts: "CallParts", graph: Graph, userdata: Any) -> None:
+    def __init__(self, parts: CallParts, agents: Agents, userdata: Any) -> None:
         self.userdata = userdata
         self._parts = parts
         self._state: SessionState = parts.state
-        self._graph = graph
+        self._agents = agents
         self._numbers = itertools.count(1)
 
     @property
@@ -69,7 +76,7 @@ class Session:
 
     @property
     def current_agent(self) -> Agent:
-        return self._current_runner.agent
+        return self._agents.current_agent
 
     @property
     def options(self) -> Options:
@@ -118,7 +125,7 @@ class Session:
         )
 
     def _speak(self, **fields: Any) -> SpeechHandle:
-        handles, source = self._state.handles, origin.get()
+        handles = self._state.handles
         if len(handles) >= MAX_QUEUED_SPEECHES:
             raise QueueFullError(f"{MAX_QUEUED_SPEECHES} speeches are waiting already")
         speech_id = f"speech_{next(self._numbers)}"
@@ -126,9 +133,8 @@ class Session:
         if self.close_reason is not None:
             handle._end("dropped", "closed")
             return handle
-        if source is not None and source.runner.session is self:
-            entered_earlier = source.kind == "enter" and source.runner is not self._state.behaviour
-            fields["origin"] = "hook" if entered_earlier else source.kind
+        if origin := self._agents.speech_origin():
+            fields["origin"] = origin
         self._post(c.Speak(handle.id, **fields))
         handles[handle.id] = handle
         return handle
@@ -167,8 +173,7 @@ class Session:
 
     def update_agent(self, agent: Agent) -> None:
         """Hand the call to another agent. In a tool, that waits for the step's other calls."""
-        source = origin.get()
-        self._post(c.HandOff(self._runner_of(agent), source.call_id if source else None))
+        self._post(self._agents.handoff_to(agent))
 
     def update_options(self, options: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Change the session's options. Keys may be nested or dotted."""
@@ -177,13 +182,12 @@ class Session:
             self.update_providers(turn_model=detector)
             values["turn_detection"] = "model"
         else:
-            check_parts(self._current_runner.stages, check_options(values))
+            self._agents.check_options(check_options(values))
         self._post(c.UpdateOptions(check_options(values)))
 
     def update_providers(self, **stages: object) -> Update:
         """Replace or remove stages, named as in `Graph`. An agent's own providers still win."""
-        self._graph = self._graph.with_providers(**stages)
-        return self._current_runner.refresh()
+        return self._agents.update_providers(stages)
 
     async def transfer(self, destination: str) -> None:
         """Once what is queued has been said, hand the caller on and close as `transferred`."""
@@ -217,7 +221,7 @@ class Session:
         return handler
 
     async def _call_handler(self, reader: EventReader, handler: Callable[[Any], object]) -> None:
-        origin.set(None)
+        self._agents.clear_origin()
         async for event in reader:
             try:
                 if isinstance(event, EventsLost):
@@ -234,7 +238,7 @@ class Session:
         """Run a task until it ends or the call does. Its exception becomes an `error` event."""
 
         async def run() -> None:
-            origin.set(None)
+            self._agents.clear_origin()
             try:
                 await task(*args)
             except Exception as error:
@@ -242,29 +246,6 @@ class Session:
                 self._report("task", describe(error))
 
         self._parts.start_task(run)
-
-    def _run_idle_hook(self, count: int) -> None:
-        self.start_soon(self._current_runner.on_idle, count)
-
-    @property
-    def _current_runner(self) -> AgentRunner:
-        assert isinstance(self._state.behaviour, AgentRunner)
-        return self._state.behaviour
-
-    def _runner_of(self, agent: Agent, parent: AgentRunner | None = None) -> AgentRunner:
-        if not isinstance(agent, Agent):
-            raise ConfigError(f"an Agent is needed here, not {agent!r}")
-        runner, parts = agent._own_runner, self._parts
-        if runner is not None and runner.session is self:
-            return runner
-        if runner is not None and runner.session.close_reason is None:
-            raise ConfigError("this agent is in another call. Make a new agent for each call.")
-        if parts.on_agent is not None:
-            parts.on_agent(agent)
-        inherited = parent.resources if parent else None
-        resources = AgentResources(agent, parts.resources, parts.call, inherited)
-        agent._runner = AgentRunner(agent, self, resources)
-        return agent._runner
 
     def _post(self, request: c.Request | Custom) -> None:
         if self.close_reason is not None:

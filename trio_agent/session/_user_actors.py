@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
@@ -10,17 +10,16 @@ from ..actors.core.channels import CallbackChannel, open_lossy_channel
 from ..actors.core.in_line import ActorFailed, UserActor, blame_actor
 from ..actors.messages.events import ErrorOccurred, EventsLost
 from ..actors.topology import EDGES
+from ..graph import Graph
 from ..graph._actors import ActorFunction, actor_name, with_session
-
-if TYPE_CHECKING:
-    from ._session import Session
+from ._session import Session
 
 _WAITING_MESSAGES = 1024
 """About 20 s of audio."""
 
 
-def attach_user_actors(session: "Session") -> None:
-    graph, channels = session._graph, session._parts.channels
+def attach_user_actors(session: Session, graph: Graph) -> None:
+    channels = session._parts.channels
     channels.in_line = {
         edge: [UserActor(actor_name(each), with_session(each, session)) for each in actors]
         for edge, actors in graph.actors.items()
@@ -41,7 +40,7 @@ async def _discard(_: object) -> None:
     pass
 
 
-def _tell_of_deafness(session: "Session", failure: ActorFailed) -> None:
+def _tell_of_deafness(session: Session, failure: ActorFailed) -> None:
     if session.close_reason is None:
         session._parts.supervisor.post(ErrorOccurred("actor", str(failure), recoverable=False))
         if apology := session.options.error_message:
@@ -67,7 +66,7 @@ class _WatcherInbox(trio.abc.ReceiveChannel[Any]):
 
 
 def _start_watcher(
-    session: "Session", actor: ActorFunction, edges: Collection[str], *outbox: object
+    session: Session, actor: ActorFunction, edges: Collection[str], *outbox: object
 ) -> None:
     inbox, scope = _WatcherInbox(edges), trio.CancelScope()
     for edge in edges:

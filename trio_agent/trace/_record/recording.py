@@ -34,7 +34,7 @@ def start_recording(session: "Session", spec: AgentSpec, folder: Path) -> Transp
     """Watch the call's edges. Returns the transport to give to the actors."""
     parts = session._parts
     watchers = parts.channels.watchers
-    tracer = Tracer(parts.call, spec, session._graph.options, session.transport)
+    tracer = Tracer(parts.call, spec, parts.options, session.transport)
     watchers.add(DECISIONS, tracer.handled)
     watchers.add(SPEECH_PARTS, lambda part: tracer.produced(*part))
     for edge in EDGES.values():
