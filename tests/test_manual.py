@@ -21,10 +21,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-def test_the_diagrams_are_current():
-    draw = runpy.run_path(str(ROOT / "docs" / "draw.py"))
+@pytest.mark.parametrize("script", ["draw.py", "draw_edges.py"])
+def test_the_diagrams_are_current(script):
+    draw = runpy.run_path(str(ROOT / "docs" / script))
     page = draw["PAGE"].read_text()
-    assert draw["redrawn"](page) == page, "run: python docs/draw.py"
+    assert draw["redrawn"](page) == page, f"run: python docs/{script}"
 
 
 def test_every_option_is_listed():

@@ -6,10 +6,20 @@ import numpy as np
 import pytest
 import trio
 
-from trio_agent import AudioFrame, ConfigError, Flush, Graph, SpeechEnded, SpeechStarted
+from trio_agent import (
+    AudioFrame,
+    ConfigError,
+    Flush,
+    Graph,
+    ProviderError,
+    SpeechEnded,
+    SpeechPaused,
+    SpeechStarted,
+)
 from trio_agent.actors import mic, overlap, turn_model
 from trio_agent.actors.topology import EDGES
 from trio_agent.cli import main
+from trio_agent.providers.scripted import ScriptedTTS
 from trio_agent.testing import Reply, Utterance, open_simulation, simulate
 
 HI = Utterance(start=1, end=2, text="Hi.")
@@ -31,7 +41,7 @@ async def test_each_edge_shows_its_own_messages(autojump_clock):
     seen = {name: [] for name, edge in EDGES.items() if edge.watchable}
     result = await simulate(CALL, watch={name: collector(seen[name]) for name in seen})
     assert result.lines == LINES and seen["events"] == result.events
-    assert [type(each) for each in seen["voice"]] == [SpeechStarted, SpeechEnded]
+    assert [type(each) for each in seen["voice"]] == [SpeechStarted, SpeechPaused, SpeechEnded]
     assert [each.text for each in seen["transcripts"]] == ["Hi."]
     assert [each.strip() for each in seen["reply_text"]] == ["One two.", "Three."]
     assert {each.sample_rate for each in seen["user_audio"]} == {16000}
@@ -44,7 +54,12 @@ async def test_an_actor_that_watches_two_edges_runs_once(autojump_clock):
     seen = []
     both = collector(seen)
     await simulate(CALL, watch={"voice": both, "transcripts": both})
-    assert [type(each).__name__ for each in seen] == ["SpeechStarted", "Transcript", "SpeechEnded"]
+    assert [type(each).__name__ for each in seen] == [
+        "SpeechStarted",
+        "SpeechPaused",
+        "Transcript",
+        "SpeechEnded",
+    ]
 
 
 async def test_watchers_that_crash_stall_or_leave_change_nothing_else(autojump_clock, caplog):
@@ -133,9 +148,19 @@ async def test_a_dead_actor_in_line_is_blamed_and_lets_nothing_pass(edge, actor,
     if edge.startswith("reply"):
         assert result.audible == []
     else:
-        assert len(errors) == 1 and APOLOGY in result.lines
+        assert len(errors) == 1 and "Sorry, something" in result.lines[0]
     if edge == "transcripts":
         assert result.lines == [APOLOGY]
+
+
+class FlakyTTS(ScriptedTTS):
+    faults = 2
+
+    async def synthesize(self, text, chunks, language):
+        self.faults -= 1
+        if self.faults >= 0:
+            raise ProviderError("busy")
+        await super().synthesize(text, chunks, language)
 
 
 async def test_an_actor_starts_once_however_often_its_provider_is_retried(autojump_clock):
@@ -149,8 +174,8 @@ async def test_an_actor_starts_once_however_often_its_provider_is_retried(autoju
 
         return count
 
-    script = {**CALL, "tts": {"fail_first": 2}}
-    result = await simulate(script, actors={edge: counter(edge) for edge in IN_LINE})
+    actors = {edge: counter(edge) for edge in IN_LINE}
+    result = await simulate(CALL, actors=actors, providers={"tts": FlakyTTS()})
     assert result.lines == LINES and len(result.find("error")) == 2
     assert sorted(starts) == sorted(IN_LINE)
 

@@ -15,7 +15,7 @@ from ..tools.toolset import as_tool
 if TYPE_CHECKING:
     from ..agent import Agent
 
-_TEXT_KEYS = ("instructions", "greeting", "language")
+_TEXT_KEYS = ("instructions", "greeting", "voicemail", "language")
 
 
 def agent_factory(spec: object, base: Path | None) -> "Callable[[], Agent]":

@@ -75,26 +75,3 @@ def mermaid(graph: Graph, *, has_tools: bool) -> str:
         for watcher in link.watchers:
             lines.append(f"  {source} -.->|{name}| {own(watcher)}")
     return "\n".join(lines)
-
-
-def edge_table() -> str:
-    """For the manual."""
-    rows = [
-        "| Edge | From | To | Carries | Holds | When full | Lasts for | Your actors |",
-        "|---|---|---|---|---|---|---|---|",
-    ]
-    for edge in EDGES.values():
-        bounds = dict.fromkeys(edge.consumers.values())
-        uses = {"`on`": edge.in_line, "`watch`": edge.watchable}
-        cells = (
-            f"`{edge.name}`",
-            edge.producer,
-            ", ".join(edge.consumers),
-            edge.carries,
-            ", ".join(f"{bound:,}" if bound else "the transport's own" for bound in bounds),
-            edge.overflow if any(bounds) else "",
-            "a speech" if edge.per_speech else "the call",
-            ", ".join(use for use, allowed in uses.items() if allowed),
-        )
-        rows.append(f"| {' | '.join(cells)} |")
-    return "\n".join(rows)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 async def load_watchers(folder: Path | None) -> None:
     """Before the call begins, and off the loop, so that no call's audio waits for an import."""
-    wanted = {"_record.recording": folder is not None, "_spans": _application_wants_spans()}
+    wanted = {"_record.recording": folder is not None, "_record.spans": _application_wants_spans()}
     for module in (f"trio_agent.trace.{name}" for name in wanted if wanted[name]):
         if is_simulated():
             import_module(module)
@@ -34,9 +34,9 @@ def start_watchers(session: "Session", spec: AgentSpec, folder: Path | None) -> 
 
         transport = start_recording(session, spec, folder)
     if _application_wants_spans():
-        from ..trace._spans import start_spans
+        from ..trace._record.spans import start_spans
 
-        session._parts.channels.watchers.add(DECISIONS, start_spans(session, None))
+        session._parts.channels.watchers.add(DECISIONS, start_spans(session))
     return transport
 
 
