@@ -1,10 +1,11 @@
 """The conversation's items, and what passes to and from an LLM."""
 
+import math
 import os
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from attrs import field, frozen
+from attrs import astuple, field, frozen
 
 from .audio import AudioFrame, Flush
 
@@ -23,6 +24,8 @@ class ChatMessage:
     interrupted: bool = False
     metrics: Mapping[str, float] = field(factory=dict)
     id: str = field(factory=_new_id)
+    provider_data: Mapping[str, Any] = field(factory=dict, repr=False, eq=False, kw_only=True)
+    """See `ProviderData`."""
 
 
 @frozen
@@ -33,6 +36,8 @@ class FunctionCall:
     """JSON as the model wrote it, so it may be empty or broken."""
     call_id: str = field(factory=_new_id)
     id: str = field(factory=_new_id)
+    provider_data: Mapping[str, Any] = field(factory=dict, repr=False, eq=False, kw_only=True)
+    """See `ProviderData`."""
 
 
 STILL_RUNNING = "This call is still running. Its result will follow; do not call it again."
@@ -90,12 +95,54 @@ class LLMRequest:
     instructions: str | None = None
     """For this reply alone. Give them to the model last."""
     language: str | None = None
+    tool_choice: Literal["auto", "required", "none"] = "auto"
+    """To require one particular tool, offer no other."""
+    response_schema: Mapping[str, Any] | None = None
+    """A JSON schema. The answer is then JSON text, which the caller must still validate."""
 
 
 @frozen
 class Usage:
+    """A request's tokens. The first two are totals, and each of the others is a part of one.
+
+    If an LLM sends several, the last one stands.
+    """
+
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    audio_prompt_tokens: int = 0
+    audio_completion_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
+def estimate_usage(request: LLMRequest, reply: str) -> Usage:
+    """For a request that ended before its provider had counted: four bytes make a token."""
+    prompt = [request.instructions or ""]
+    prompt += [f"{tool.name} {tool.description} {tool.parameters}" for tool in request.tools]
+    for item in request.items:
+        match item:
+            case ChatMessage(text=text) | FunctionCallOutput(output=text):
+                prompt.append(text)
+            case FunctionCall():
+                prompt.append(item.name + item.arguments)
+    sizes = (len(text.encode(errors="replace")) for text in ("".join(prompt), reply))
+    return Usage(*(math.ceil(size / 4) for size in sizes))
+
+
+@frozen
+class ProviderData:
+    """What a provider must be sent again with this reply, such as its signed reasoning.
+
+    It is JSON, keyed by the provider that made it, and is never spoken or shown. This chunk is for
+    a reply with no calls. A reply with calls puts its data on them.
+    """
+
+    data: Mapping[str, Any] = field(repr=False)
 
 
 @frozen
@@ -105,5 +152,5 @@ class ReplyId:
     item_id: str
 
 
-LLMChunk: TypeAlias = str | Flush | FunctionCall | Usage | ReplyId | AudioFrame
+LLMChunk: TypeAlias = str | Flush | FunctionCall | Usage | ProviderData | ReplyId | AudioFrame
 """An empty string is a sign of life, such as hidden reasoning. Audio needs `RealtimeModel`."""
