@@ -44,6 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--worker-url", metavar="URL", help="the address at which other workers reach this one")
     add("--all-events", action="store_true", help="show clients prompts, tool calls and errors")
     add("--sign", type=float, metavar="SECONDS", help="print a token that lasts so long, and exit")
+    add = parser.add_argument_group("WebRTC", "It needs the extra `webrtc`.").add_argument
+    add(
+        "--ice-server", action="append", metavar="URL", help="STUN or TURN; none by default"
+    )
+    add("--public-ip", metavar="ADDRESS", help="this machine's address outside a one-to-one NAT")
     add = parser.add_argument_group("limits").add_argument
     for name, (kind, unit, meaning) in _LIMITS.items():
         flag, default = f"--{name.replace('_', '-')}", getattr(Limits(), name)
@@ -61,6 +66,8 @@ def run(args: argparse.Namespace) -> int:
         origins=args.origin or (),
         public_url=args.public_url,
         worker_url=args.worker_url or Settings().worker_url,
+        ice_servers=args.ice_server or Settings().ice_servers,
+        public_ip=args.public_ip,
         limits=Limits(**limits),
         out=args.out,
         all_events=args.all_events,

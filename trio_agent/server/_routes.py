@@ -14,6 +14,7 @@ from ._logs import logger
 from ._protocols import operations, pages, websocket
 from ._protocols.carriers.routes import CARRIER_ROUTES
 from ._protocols.route import Route
+from ._protocols.webrtc.routes import WEBRTC_ROUTES, import_libraries
 from ._settings import Settings
 from ._worker import Worker, open_worker
 
@@ -24,6 +25,7 @@ ROUTES = [
     Route("/readyz", {"GET": operations.readiness}, authorize=None),
     Route("/metrics", {"GET": operations.metrics}, authorize=None),
     Route("/ws", {"GET": websocket.explain}, websocket.take_call),
+    *WEBRTC_ROUTES,
     *CARRIER_ROUTES,
 ]
 
@@ -37,6 +39,8 @@ async def open_routed_worker(
 ) -> AsyncIterator[Worker]:
     """A worker with its services running."""
     pages.load_pages()
+    if settings.ice_servers or settings.public_ip:
+        import_libraries()
     async with open_worker(handler, graph, settings) as worker:
         for service in SERVICES:
             await worker.nursery.start(service, worker)

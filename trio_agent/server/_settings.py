@@ -1,5 +1,6 @@
 """What an operator can set."""
 
+import ipaddress
 import math
 import os
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from attrs.validators import optional
 
 from ..actors.errors import ConfigError
 from ._protocols.carriers.accounts import TwilioAccount
+from ._protocols.webrtc.ice import parse_ice_server
 from ._validators import trimmed, web_address
 
 
@@ -58,6 +60,20 @@ def _origins(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(each.lower().rstrip("/") for each in listed)
 
 
+def _ice_servers(urls: Iterable[str]) -> tuple[str, ...]:
+    listed = tuple(urls.split() if isinstance(urls, str) else urls)
+    for url in listed:
+        parse_ice_server(url)
+    return listed
+
+
+def _ip_address(value: str) -> str:
+    try:
+        return str(ipaddress.ip_address(value.strip()))
+    except ValueError:
+        raise ConfigError(f"public_ip: {value!r} is not an IP address") from None
+
+
 def _token(value: str | None) -> str | None:
     return trimmed(value) or None
 
@@ -79,6 +95,14 @@ class Settings:
         validator=optional(web_address),
     )
     """Where other workers reach this one, if that is not the address that it listens on."""
+    ice_servers: tuple[str, ...] = field(
+        factory=lambda: os.environ.get("TRIO_AGENT_ICE_SERVERS", ""),
+        converter=_ice_servers,
+        repr=False,
+    )
+    """STUN and TURN servers for WebRTC, which callers are given too. No other is contacted."""
+    public_ip: str | None = field(default=None, converter=optional_converter(_ip_address))
+    """The address at which WebRTC callers reach this machine, if it is behind one-to-one NAT."""
     twilio: TwilioAccount | None = field(factory=TwilioAccount.from_environment)
     limits: Limits = Limits()
     out: Path | None = field(default=None, converter=optional_converter(Path))

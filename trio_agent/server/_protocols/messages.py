@@ -33,6 +33,17 @@ class TokenBucket:
         return True
 
 
+class TurnLimit:
+    """Each key, text or command can cost a request to the LLM."""
+
+    def __init__(self) -> None:
+        self._turns = TokenBucket(per_second=5, burst=30)
+
+    def charge(self, count: int = 1) -> None:
+        if not self._turns.spend(count, trio.current_time()):
+            raise BadMessage("too many control messages a second; this one was ignored")
+
+
 class MessageGuard:
     """Hands a client's messages on, and ends the call if too many come, or too many bad ones."""
 

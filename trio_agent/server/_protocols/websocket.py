@@ -1,25 +1,22 @@
 """The `/ws` protocol: PCM in binary frames, and JSON in text frames."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from attrs import frozen
 
 from ...actors.core.runtime import CallContext
-from ...actors.messages.audio import AudioFrame, InputEnabled
-from ...actors.messages.caller import CallerInput, CommitTurn, Keypress, TypedText
+from ...actors.messages.audio import AudioFrame
 from ...actors.messages.events import ErrorOccurred, Event
 from .._http import Handshake, Refusal, Request, Response
 from .._settings import Settings
 from .._worker import Worker
+from .control import caller_input, client_view, fit
 from .messages import (
-    BadMessage,
-    TokenBucket,
+    TurnLimit,
     field_of,
-    keypad_digit,
     parse_object,
     to_json,
-    typed_text,
 )
 from .socket_transport import SocketTransport, explain_socket
 
@@ -54,7 +51,7 @@ class WebSocketTransport(SocketTransport):
         super().__init__(settings, request.sample_rate)
         self._request = request
 
-        self._turns = TokenBucket(per_second=5, burst=30)
+        self._turns = TurnLimit()
         if request.can_drop:
             self.lead = 0.3
 
@@ -71,10 +68,8 @@ class WebSocketTransport(SocketTransport):
         elif control.get("type") == "hang_up":
             self.life.end("hang_up")
         else:
-            item = _caller_input(control)
-            # Each of these can cost a request to the LLM.
-            if not self._turns.spend(1, self.life.heard_at):
-                raise BadMessage("too many control messages a second; this one was ignored")
+            item = caller_input(control)
+            self._turns.charge()
             self._take(item)
 
     def play(self, frame: AudioFrame) -> None:
@@ -92,9 +87,9 @@ class WebSocketTransport(SocketTransport):
 
     def show(self, event: Event) -> None:
         super().show(event)
-        view = event.to_dict() if self.settings.all_events else event.public_view()
-        if view is not None:
-            self.send(to_json(view))
+        if (view := client_view(event, self.settings)) is not None:
+            # Several can come at once, and audio must still find room behind them.
+            self.send(fit(view, self.settings.limits.send_buffer // 4))
 
     def complain(self, message: str, *, recoverable: bool = True) -> None:
         event = ErrorOccurred("server", message, recoverable, t=self._now())
@@ -106,19 +101,6 @@ class WebSocketTransport(SocketTransport):
 
     def _tell(self, kind: str, **fields: object) -> None:
         self.send(to_json({"t": round(self._now(), 6), "type": kind, **fields}))
-
-
-def _caller_input(control: Mapping[str, Any]) -> CallerInput:
-    match control.get("type"):
-        case "text":
-            return TypedText(typed_text(field_of(control, "text", str)))
-        case "dtmf":
-            return Keypress(keypad_digit(control))
-        case "commit_turn":
-            return CommitTurn()
-        case "input":
-            return InputEnabled(field_of(control, "enabled", bool))
-    raise BadMessage("'type' must be text, dtmf, commit_turn, input, position or hang_up")
 
 
 async def take_call(worker: Worker, request: Request, handshake: Handshake) -> None:
