@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import trio
 from attrs import field, frozen
 
 from .. import Agent, Graph, Session, open_session
@@ -79,6 +80,11 @@ class Call:
             except Exception as error:
                 # Otherwise the session would close as if all were well, and hang up on the caller.
                 session.close(reason=end_for(error, self._transport.life), drain=False)
+                raise
+            except trio.Cancelled as cancelled:
+                if cancelled.source == "nursery":  # A task beside this one has raised.
+                    self._transport.await_cause()
+                    session.close(reason="error", drain=False)
                 raise
 
     async def answer(

@@ -1,5 +1,6 @@
 """What the server needs of every transport that it serves, however the caller is connected."""
 
+import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -8,22 +9,18 @@ from typing import ClassVar, Self
 import trio
 from attrs import frozen
 
-from .. import Session
+from .. import AgentTask, Session
 from ..actors.core.runtime import CallContext
 from ..actors.messages import events
 from ..actors.ports import Transport
+from ._idle import IdleTime
+from ._logs import log
 from ._settings import Settings
 
 GOING_AWAY, POLICY_VIOLATION, TOO_BIG, INTERNAL_ERROR, REFUSED = 1001, 1008, 1009, 1011, 4403
 
 _CHECK_LIMITS_EVERY = 0.25
-_SIGNS_OF_LIFE = (
-    events.AgentStateChanged,
-    events.UserInputTranscribed,
-    events.ConversationItemAdded,
-    events.AgentTranscript,
-    events.DTMFReceived,
-)
+_WAIT_FOR_CAUSE = 1.0
 
 
 @frozen
@@ -43,7 +40,7 @@ class CallLife:
         self.ended = trio.Event()
         self.hang_up_reason = "hang_up"
         """What it means if the client goes away now."""
-        self.opened_at = self.heard_at = self.active_at = trio.current_time()
+        self.opened_at = self.heard_at = trio.current_time()
 
     def end(self, reason: str, code: int = 1000, detail: str = "") -> None:
         """The first reason stands."""
@@ -70,6 +67,8 @@ class ServedTransport(Transport):
         self.call: CallContext | None = None
         """Set once the session's providers are ready."""
         self.observe: Callable[[events.Event], None] = lambda event: None
+        self._idle = IdleTime(self.life.opened_at)
+        self._awaits_cause = False
         self._close_reason = "closed"
         self._session_closed = trio.Event()
 
@@ -123,7 +122,7 @@ class ServedTransport(Transport):
 
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
-        self.call, self.life.active_at = call, trio.current_time()
+        self.call, self._idle = call, IdleTime(trio.current_time())
         self._begin(call)
         self._keep_limits()
         try:
@@ -132,16 +131,29 @@ class ServedTransport(Transport):
             self._close_reason = "error"
             raise
         finally:
-            failed = self._close_reason == "error"
-            self.life.end(self._close_reason, INTERNAL_ERROR if failed else 1000)
+            if not self._awaits_cause:
+                self.end_as_session_did()
             self._session_closed.set()
+
+    def end_as_session_did(self) -> None:
+        failed = self._awaits_cause or self._close_reason == "error"
+        self.life.end(*(("error", INTERNAL_ERROR) if failed else (self._close_reason, 1000)))
+
+    def await_cause(self) -> None:
+        """The handler is failing. Its exception says how the call ends, if that comes soon."""
+        if self.call is not None:
+            self._awaits_cause = True
+            due = trio.current_time() + _WAIT_FOR_CAUSE
+            self.call.runtime.ticker.call_at(due, self.end_as_session_did)
 
     def show(self, event: events.Event) -> None:
         self.observe(event)
-        if isinstance(event, _SIGNS_OF_LIFE):
-            self.life.active_at = trio.current_time()
-        elif isinstance(event, events.Closed):
+        self._idle.observe(event, trio.current_time())
+        if isinstance(event, events.Closed):
             self._close_reason = event.reason
+        elif isinstance(event, events.ErrorOccurred):
+            level = logging.WARNING if event.recoverable else logging.ERROR
+            log("call error", level, source=event.source, error=event.message)
 
     def _now(self) -> float:
         return self.call.now() if self.call else 0.0
@@ -150,8 +162,9 @@ class ServedTransport(Transport):
         life, limits, now = self.life, self.settings.limits, trio.current_time()
         if life.ending is not None or self.call is None:
             return
+        in_task = self.session is not None and isinstance(self.session.current_agent, AgentTask)
         if now - life.opened_at >= limits.max_duration:
             life.end("max_duration", POLICY_VIOLATION, f"a call may last {limits.max_duration:g} s")
-        elif now - min(life.active_at, life.heard_at) >= limits.idle_timeout:
+        elif self._idle.measure(now, life.heard_at, in_task=in_task) >= limits.idle_timeout:
             life.end("idle", POLICY_VIOLATION, f"idle for {limits.idle_timeout:g} s")
         self.call.runtime.ticker.call_at(now + _CHECK_LIMITS_EVERY, self._keep_limits)

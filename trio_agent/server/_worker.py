@@ -20,6 +20,8 @@ from ._metrics import ServerMetrics
 from ._settings import Settings
 from ._transport import GOING_AWAY, INTERNAL_ERROR, REFUSED, CallLife, ServedTransport
 
+_FINISHING = 100
+"""How many more handlers than `max_calls` may still be at work after their calls have ended."""
 _HANDLER_GRACE = 30.0
 """How long handlers get to finish, once a drain has run out and their calls were hung up."""
 
@@ -61,6 +63,9 @@ class Worker:
         The handler, which defaults to the server's, runs once `transport.parameters` has returned.
         """
         try:
+            finishing = len(self.calls) - self.admission.calls
+            if finishing >= self.settings.limits.max_calls + _FINISHING:
+                raise Refusal(503, "full", "too many handlers have not returned after their calls")
             await self.admission.take_slot()
         except Refusal as refusal:
             self.count_refusal(refusal, transport=transport.kind)
@@ -69,6 +74,11 @@ class Worker:
         self._handler_scopes[transport.life] = trio.CancelScope()
         self.metrics.started.labels(transport.kind).inc()
         self.nursery.start_soon(self._hold, transport, claims or {}, handler or self.handler)
+
+    async def wait_finished(self, transport: ServedTransport) -> None:
+        """Wait until the call has ended, its slot is free and its handler has returned."""
+        while transport.id in self.calls:
+            await self._call_finished.wait()
 
     def count_refusal(self, refusal: Refusal, **fields: str | None) -> None:
         if not refusal.is_counted:
@@ -117,20 +127,28 @@ class Worker:
         current_call_id.set(transport.id)
         try:
             async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._hold_slot, life)
                 nursery.start_soon(self._carry, transport)
                 with self._handler_scopes[life] as scope:
                     await self._answer(transport, claims, handler)
                 if scope.cancelled_caught:
                     log("the handler was cancelled, as the drain ran out", logging.ERROR)
+                if transport.call is not None:
+                    transport.end_as_session_did()
                 life.end("refused", REFUSED, "the call was not answered")
         finally:
-            self.admission.free_slot()
             del self.calls[transport.id], self._handler_scopes[life]
             self._wake_drain()
             reason = life.ending.reason if life.ending else "cancelled"
             duration = trio.current_time() - life.opened_at
             self.metrics.count_end(reason, duration)
             log("call ended", reason=reason, duration=round(duration, 3))
+
+    async def _hold_slot(self, life: CallLife) -> None:
+        try:
+            await life.ended.wait()
+        finally:
+            self.admission.free_slot()
 
     async def _carry(self, transport: ServedTransport) -> None:
         try:

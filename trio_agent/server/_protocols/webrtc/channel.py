@@ -79,7 +79,7 @@ class Channel:
             except Exception:
                 logger.exception("the handler of a client message failed")
                 answer = "error-response", {"error": "something went wrong on the server"}
-            self._send(rtvi.message(*answer, request.get("id")))
+            self._send(rtvi.message(answer[0], answer[1], request.get("id")))
 
     def _handle_rtvi(self, request: Mapping[str, Any]) -> None:
         match field_of(request, "type", str):
