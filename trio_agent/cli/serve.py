@@ -1,4 +1,4 @@
-"""Serve calls from browsers, WebSocket clients and Twilio."""
+"""Serve calls from browsers, apps, LiveKit rooms and phone carriers."""
 
 import argparse
 import gc
@@ -9,8 +9,9 @@ from pathlib import Path
 import trio
 
 from ..actors.core.channels import open_service_nursery
+from ..actors.errors import ConfigError
 from ..graph import Graph
-from ..server import JSONFormatter, Limits, Settings, serve, sign_token
+from ..server import JSONFormatter, Limits, LiveKitAccount, Settings, serve, sign_token
 from .common import add_graph_arguments, load_graph
 
 _LIMITS = {
@@ -45,10 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--all-events", action="store_true", help="show clients prompts, tool calls and errors")
     add("--sign", type=float, metavar="SECONDS", help="print a token that lasts so long, and exit")
     add = parser.add_argument_group("WebRTC", "It needs the extra `webrtc`.").add_argument
-    add(
-        "--ice-server", action="append", metavar="URL", help="STUN or TURN; none by default"
-    )
+    add("--ice-server", action="append", metavar="URL", help="STUN or TURN; none by default")
     add("--public-ip", metavar="ADDRESS", help="this machine's address outside a one-to-one NAT")
+    add = parser.add_argument_group("LiveKit", "It needs the extra `livekit`.").add_argument
+    add("--livekit", action="store_true", help="take rooms from the server at LIVEKIT_URL")
+    add("--agent-name", metavar="NAME", help="take only the rooms that ask for this agent")
     add = parser.add_argument_group("limits").add_argument
     for name, (kind, unit, meaning) in _LIMITS.items():
         flag, default = f"--{name.replace('_', '-')}", getattr(Limits(), name)
@@ -61,7 +63,11 @@ def run(args: argparse.Namespace) -> int:
     graph = load_graph(args)  # First, because it also reads `.env`.
     limits = {name: getattr(args, name) for name in _LIMITS}
     limits["max_load"] = args.max_load or None
+    if args.agent_name is not None and not args.livekit:
+        raise ConfigError("--agent-name needs --livekit")
+    livekit = LiveKitAccount.from_environment(agent_name=args.agent_name) if args.livekit else None
     settings = Settings(
+        livekit=livekit,
         allow_anonymous=args.allow_anonymous,
         origins=args.origin or (),
         public_url=args.public_url,
@@ -102,4 +108,6 @@ def _log_as_json(level: str) -> None:
     handler.setFormatter(JSONFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("trio_agent").setLevel(level.upper())
+    # LiveKit's SDK warns about much that is normal.
+    logging.getLogger("livekit").setLevel("DEBUG" if level == "debug" else "ERROR")
     logging.captureWarnings(True)

@@ -1,12 +1,13 @@
-"""Serve calls from browsers, WebSocket clients and Twilio."""
+"""Serve calls from browsers, apps, LiveKit rooms and phone carriers."""
 
+from ..transports.livekit import LiveKitAccount
 from ._access import sign_token
 from ._call import Call, Handler
 from ._hosts.asgi import ASGIApp
 from ._hosts.listener import Server, open_server, serve
 from ._http import CallRefused
 from ._logs import JSONFormatter
-from ._protocols.carriers.accounts import TwilioAccount
+from ._protocols.carriers.accounts import PlivoAccount, TelnyxAccount, TwilioAccount
 from ._settings import Limits, Settings
 
 __all__ = [
@@ -16,8 +17,11 @@ __all__ = [
     "Handler",
     "JSONFormatter",
     "Limits",
+    "LiveKitAccount",
+    "PlivoAccount",
     "Server",
     "Settings",
+    "TelnyxAccount",
     "TwilioAccount",
     "open_server",
     "serve",

@@ -12,7 +12,8 @@ from attrs.converters import optional as optional_converter
 from attrs.validators import optional
 
 from ..actors.errors import ConfigError
-from ._protocols.carriers.accounts import TwilioAccount
+from ..transports.livekit import LiveKitAccount
+from ._protocols.carriers.accounts import PlivoAccount, TelnyxAccount, TwilioAccount
 from ._protocols.webrtc.ice import parse_ice_server
 from ._validators import trimmed, web_address
 
@@ -104,6 +105,10 @@ class Settings:
     public_ip: str | None = field(default=None, converter=optional_converter(_ip_address))
     """The address at which WebRTC callers reach this machine, if it is behind one-to-one NAT."""
     twilio: TwilioAccount | None = field(factory=TwilioAccount.from_environment)
+    telnyx: TelnyxAccount | None = field(factory=TelnyxAccount.from_environment)
+    plivo: PlivoAccount | None = field(factory=PlivoAccount.from_environment)
+    livekit: LiveKitAccount | None = None
+    """Register with this LiveKit server, and take the rooms that it hands out."""
     limits: Limits = Limits()
     out: Path | None = field(default=None, converter=optional_converter(Path))
     """Each call is recorded in a folder under this one, named after its id."""

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import trio
@@ -16,7 +16,9 @@ from attrs import evolve, frozen
 from ... import aio
 from ...actors.core.channels import open_service_nursery
 from ...actors.errors import describe
+from ...agent import Agent
 from ...graph import Graph
+from ...phones import DialResult
 from .. import _routes
 from .._call import Handler
 from .._http import BODY_TIMEOUT, Refusal, Request, Response, check_body_size, parse_query
@@ -24,6 +26,7 @@ from .._logs import logger
 from .._settings import Settings
 from .._worker import Worker
 from .asgi_socket import ASGISocket, Message, Receive, Send, encode
+from .listener import Server
 
 T = TypeVar("T")
 
@@ -38,13 +41,14 @@ class _Engine:
     thread: threading.Thread
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
-        """From asyncio, await a Trio function."""
-        result = Future[T]()
+        """From asyncio, await a Trio function. Cancelling one cancels the other."""
+        result, scope = Future[T](), trio.CancelScope()
         result.set_running_or_notify_cancel()
 
         async def report() -> None:
             try:
-                result.set_result(await work())
+                with scope:
+                    result.set_result(await work())
             except Exception as error:
                 result.set_exception(error)
             finally:
@@ -52,7 +56,12 @@ class _Engine:
                     result.set_exception(trio.RunFinishedError("the voice routes have stopped"))
 
         self.token.run_sync_soon(self.start_soon, report)
-        return await asyncio.wrap_future(result)
+        try:
+            return await asyncio.wrap_future(result)
+        except asyncio.CancelledError:
+            with suppress(trio.RunFinishedError):
+                self.token.run_sync_soon(scope.cancel)
+            raise
 
     def start_soon(self, work: Callable[[], Awaitable[object]]) -> None:
         with suppress(RuntimeError):  # The nursery has just closed.
@@ -98,6 +107,12 @@ class ASGIApp:
         if self._engine is not None:
             engine = await self._start()
             await engine.run(partial(engine.worker.drain, timeout))
+
+    async def dial(self, to: str, agent: Agent | None = None, **more: Any) -> DialResult:
+        """Like `Server.dial`, but awaited from asyncio."""
+        engine = await self._start()
+        server = Server(engine.worker, "", 0)
+        return await engine.run(partial(server.dial, to, agent, **more))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

@@ -3,14 +3,18 @@
 import signal
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from typing import Any
 
 import trio
 
 from ...actors.core.channels import open_service_nursery
 from ...actors.errors import ConfigError
+from ...agent import Agent
 from ...graph import Graph
+from ...phones import DialResult
 from .._access import check_address
 from .._call import Handler
 from .._logs import log
@@ -40,6 +44,37 @@ class Server:
         get 30 seconds more.
         """
         await self._worker.drain(timeout)
+
+    async def dial(
+        self,
+        to: str,
+        agent: Agent | None = None,
+        *,
+        handler: Handler | None = None,
+        from_number: str | None = None,
+        params: Mapping[str, str] | None = None,
+        userdata: Any = None,
+        ring_timeout: float = 30.0,
+        via: str | None = None,
+    ) -> DialResult:
+        """Ring a number, and return once the call is over. Cancelling this hangs up.
+
+        Whoever answers gets `agent`, or else `handler`, or else the server's own handler. `params`
+        and `userdata` reach it on the `Call`, and are never sent to the carrier.
+        """
+        dial = import_module("trio_agent.server._protocols.carriers.dial").dial
+        result: DialResult = await dial(
+            self._worker,
+            to,
+            agent,
+            handler=handler,
+            from_number=from_number,
+            params=params,
+            userdata=userdata,
+            ring_timeout=ring_timeout,
+            via=via,
+        )
+        return result
 
 
 @asynccontextmanager
