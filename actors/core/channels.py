@@ -8,10 +8,9 @@ from collections.abc import (
     Awaitable,
     Callable,
     Iterator,
-    Sequence,
 )
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeVar
 
 import trio
 
@@ -21,11 +20,6 @@ T = TypeVar("T")
 
 CONTROL_CAPACITY = 16384
 """For channels whose readers never wait on anything else. Nothing is dropped: overflow raises."""
-
-Filter: TypeAlias = Callable[
-    [trio.abc.ReceiveChannel[Any], trio.abc.SendChannel[Any]], Awaitable[None]
-]
-"""A user's own actor: `async def actor(inbox, outbox)`."""
 
 
 class LossySender(Generic[T]):
@@ -140,28 +134,3 @@ async def for_each(items: AsyncIterable[T], handle: Callable[[T], Awaitable[None
             items = await stack.enter_async_context(trio.as_safe_channel(lambda: generator)())
         async for item in items:
             await handle(item)
-
-
-@asynccontextmanager
-async def filtered(
-    filters: Sequence[Filter], outbox: trio.abc.SendChannel[T]
-) -> AsyncIterator[trio.abc.SendChannel[T]]:
-    """Put users' actors in front of `outbox`. Leaving the block waits until they have finished."""
-    if not filters:
-        yield outbox
-        return
-
-    async def run(actor: Filter, inbox: trio.MemoryReceiveChannel[T], out: Any) -> None:
-        with inbox:
-            await actor(inbox, out)
-        if out is not outbox:
-            out.close()
-
-    async with trio.open_nursery() as nursery:
-        entry: Any = outbox
-        for actor in reversed(filters):
-            sender, inbox = trio.open_memory_channel[T](16)
-            nursery.start_soon(run, actor, inbox, entry)
-            entry = sender
-        with entry:
-            yield entry

@@ -1,11 +1,10 @@
 """The engine's view of an agent: a snapshot of its settings, and a way to call its code."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from attrs import field, frozen
 
-from ..core.channels import Filter
 from ..ports import LLM, STT, TTS, VAD, OverlapDetector, RealtimeModel, TurnModel
 from ..text.sentences import SentenceSplitter
 from ..text.words import WordSplitter
@@ -29,7 +28,6 @@ class Stages:
     language: str | None = None
     sentence_splitter: Callable[[], SentenceSplitter] = SentenceSplitter
     split_words: WordSplitter = default_split_words
-    filters: Mapping[str, tuple[Filter, ...]] = field(factory=dict)
     tts_may_be_silent: bool = False
     """The agent's own `tts_node` is in charge, so giving no audio is its choice and no fault."""
 
