@@ -214,6 +214,8 @@ class Transport(ABC):
     """How far ahead of real time audio is sent. Without `retract`, a pause takes this long."""
     keeps_time: bool = False
     """Incoming frames carry a true `start`. Otherwise they are timed as they arrive."""
+    stall_timeout: float = 4.2
+    """How long audio that has stopped is waited for, before the gap counts as silence."""
     hears_itself: bool = False
     """A loudspeaker can reach the microphone, so the echo canceller needs time to settle."""
     outbound: bool = False

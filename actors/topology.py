@@ -46,7 +46,7 @@ _LISTENERS = {"vad": 256, "stt": 2048, "turn_model": 201, "overlap": 76}
 _TABLE = (
     Edge("raw_audio", "transport", {"mic": 0}, "AudioFrame", _WAIT, watchable=True),
     Edge("user_audio", "mic", _LISTENERS, "AudioFrame", _DROP, in_line=True, watchable=True),
-    Edge("keys", "mic", _to("turn_detector"), "Keypress", rank=4),
+    Edge("keys", "mic", _to("turn_detector"), "keys, late audio", rank=4),
     Edge("caller", "mic", _to("supervisor"), "typed text, hang-ups", rank=3),
     Edge("voice", "vad", _to("turn_detector"), "VADEvent", rank=1, watchable=True),
     Edge(

@@ -38,7 +38,8 @@ MEMBERS = {
         done interrupt interrupted
     """,
     "Transport": """
-        hears_itself keeps_time latency lead open play receive retract sample_rate show transfer
+        hears_itself join keeps_time latency lead open open_leg outbound play receive retract
+        sample_rate send_dtmf show stall_timeout transfer
     """,
 }
 ARGUMENTS = {

@@ -34,6 +34,16 @@ class EndOfInput:
 
 
 @frozen
+class AudioLate:
+    """From the mic: the caller's audio is overdue, and has been heard only up to this time.
+
+    None once it has caught up, or has been given up on.
+    """
+
+    heard_until: float | None
+
+
+@frozen
 class HangUp:
     reason: str = "hang_up"
 

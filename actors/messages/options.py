@@ -116,7 +116,7 @@ class TTSText:
 @frozen
 class ContextOptions:
     max_tokens: int | None = _or_off(
-        None, "a whole number, 256 or more", lambda v: type(v) is int and v >= 256
+        None, "a whole number, 16 or more", lambda v: type(v) is int and v >= 16
     )
     summarize: bool = _flag(False)
 

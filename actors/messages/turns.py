@@ -6,7 +6,7 @@ from attrs import field, frozen
 
 from .agents import Stages
 from .audio import AudioFrame, InputEnabled, VADEvent
-from .caller import CommitTurn, Keypress
+from .caller import AudioLate, CommitTurn, Keypress
 from .events import Event
 from .options import Options
 from .reasons import Reason
@@ -82,6 +82,7 @@ TurnInput: TypeAlias = (
     VADEvent
     | Transcript
     | Keypress
+    | AudioLate
     | CommitTurn
     | ClearTurn
     | InputEnabled

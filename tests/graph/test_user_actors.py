@@ -42,7 +42,7 @@ async def test_each_edge_shows_its_own_messages(autojump_clock):
     result = await simulate(CALL, watch={name: collector(seen[name]) for name in seen})
     assert result.lines == LINES and seen["events"] == result.events
     assert [type(each) for each in seen["voice"]] == [SpeechStarted, SpeechPaused, SpeechEnded]
-    assert [each.text for each in seen["transcripts"]] == ["Hi."]
+    assert [each.text for each in seen["transcripts"] if each.is_final] == ["Hi."]
     assert [each.strip() for each in seen["reply_text"]] == ["One two.", "Three."]
     assert {each.sample_rate for each in seen["user_audio"]} == {16000}
     for edge in ("reply_audio", "heard_audio"):
@@ -57,6 +57,7 @@ async def test_an_actor_that_watches_two_edges_runs_once(autojump_clock):
     assert [type(each).__name__ for each in seen] == [
         "SpeechStarted",
         "SpeechPaused",
+        "Transcript",
         "Transcript",
         "SpeechEnded",
     ]

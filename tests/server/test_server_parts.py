@@ -61,23 +61,9 @@ def test_one_slow_report_does_not_raise_the_latency():
 
 
 class Stream:
-    """Drives an `Inbound` at 8 kHz, and checks that it never outruns the clock."""
-
     def __init__(self):
-        self.items, self.now, self.inbound = [], 0.0, Inbound(8000, self._receive)
-        self._length = 0.0
-
-    def _receive(self, item):
-        self.items.append(item)
-        self._length += getattr(item, "duration", 0)
-        assert self._length <= self.now + 0.21
-
-    def wait(self, seconds, sending=None):
-        for _ in range(round(seconds / 0.04)):
-            self.now += 0.04
-            if sending is not None:
-                self.inbound.push(np.full(320, sending, "<i2").tobytes(), self.now)
-            self.inbound.poll(self.now)
+        self.items = []
+        self.inbound = Inbound(8000, self.items.append)
 
     @property
     def samples(self):
@@ -85,7 +71,7 @@ class Stream:
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_burst_is_paced_and_survives_any_split_into_messages(seed):
+def test_audio_survives_any_split_into_messages(seed):
     rng, stream = random.Random(seed), Stream()
     samples = np.arange(-8000, 8000, dtype="<i2")
     stream.inbound.start(0.0)
@@ -95,45 +81,17 @@ def test_a_burst_is_paced_and_survives_any_split_into_messages(seed):
         stream.inbound.push(data[:size], 0.0)
         data = data[size:]
     stream.inbound.push_control(CommitTurn(), 0.0)
-    stream.wait(2.0)
     assert stream.samples.tolist() == samples.tolist()
     assert stream.items[-1] == CommitTurn()
+    assert stream.inbound.ahead == pytest.approx(2.0)
 
 
-def test_a_gap_is_filled_with_as_much_silence():
+def test_neither_a_stall_nor_a_fast_clock_counts_as_ahead():
     stream = Stream()
     stream.inbound.start(0.0)
-    stream.wait(0.2, sending=1)
-    stream.wait(0.3)
-    assert len(stream.samples) == 1600
-    stream.wait(0.7)
-    assert len(stream.samples) / 8000 == pytest.approx(stream.now, abs=0.09)
-    assert np.count_nonzero(stream.samples) == 1600
-
-
-def test_half_a_frame_does_not_put_off_the_silence():
-    stream = Stream()
-    stream.inbound.start(0.0)
-    stream.inbound.push(np.ones(160, "<i2").tobytes(), 0.0)
-    stream.wait(0.36)
-    assert [each.samples.max() for each in stream.items] == [1, 0]
-    assert len(stream.samples) / 8000 == pytest.approx(0.32)
-
-
-@pytest.mark.parametrize("noise", [0, 1200])
-@pytest.mark.parametrize("cause", ["a stalled network", "a slow answer"])
-def test_audio_that_was_held_up_loses_no_speech_and_leaves_no_delay(cause, noise):
-    stream = Stream()
-    if cause == "a stalled network":
-        stream.inbound.start(0.0)
-        stream.wait(3.0)
-    stream.inbound.push(np.full(24000, 5000, "<i2").tobytes(), stream.now)
-    if cause == "a slow answer":
-        stream.inbound.start(0.0)
-    assert stream.inbound.ahead < 0.1
-    stream.wait(10.0, sending=noise)
-    assert np.count_nonzero(stream.samples == 5000) == 24000
-    assert stream.inbound.waiting <= 1
+    for second in range(1, 3600):
+        stream.inbound.push(bytes(16000), 25 if 5 < second < 25 else second / 1.01)
+        assert stream.inbound.ahead <= 0
 
 
 def test_only_the_last_ten_seconds_before_the_answer_are_kept():
@@ -141,18 +99,9 @@ def test_only_the_last_ten_seconds_before_the_answer_are_kept():
     stream.inbound.push_control(CommitTurn(), 0.0)
     stream.inbound.push(np.repeat(np.array([4000, 5000], "<i2"), 80000).tobytes(), 0.0)
     stream.inbound.start(0.0)
-    stream.wait(10.0)
     assert stream.items[0] == CommitTurn()
     assert stream.samples.tolist() == [5000] * 80000
-
-
-def test_long_messages_are_not_taken_for_gaps():
-    stream = Stream()
-    stream.inbound.start(0.0)
-    for _ in range(3):
-        stream.inbound.push(np.full(8000, 5000, "<i2").tobytes(), stream.now)
-        stream.wait(1.04)
-    assert stream.samples.all()
+    assert stream.inbound.ahead == 0
 
 
 @pytest.mark.parametrize(("busy", "reads"), [(False, 50), (True, 26)])

@@ -1,5 +1,6 @@
 """The task that records one call."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,6 +21,8 @@ from .wav import RATE, StereoWavFile
 _INTERVAL = 0.5
 _SETTLING_TIME = 0.45
 """Audio is written once it is this old, because the caller's side arrives after it was spoken."""
+_LONGEST_STALL = 6.0
+"""How far the file may fall behind while the caller's audio is late."""
 _LONGEST_BLOCK = 10 * RATE
 
 
@@ -97,6 +100,7 @@ class _CallFiles:
         self._caller = Track(RATE)
         self._agent = Track(RATE)
         self._written = 0
+        self._heard_until = math.inf
         self._closed_at: float | None = None
 
     @property
@@ -105,7 +109,8 @@ class _CallFiles:
 
     def write(self, audio: list[CallAudio], events: list[Event], now: float) -> None:
         self._take(audio, events)
-        self._write_audio(now - _SETTLING_TIME)
+        heard_until = max(self._heard_until, now - _LONGEST_STALL)
+        self._write_audio(min(now - _SETTLING_TIME, heard_until))
 
     def finish(self, audio: list[CallAudio], events: list[Event], now: float) -> None:
         try:
@@ -123,6 +128,7 @@ class _CallFiles:
         for entry in audio:
             if isinstance(entry, Heard):
                 self._caller.add(entry.frame)
+                self._heard_until = entry.frame.end
             elif isinstance(entry, Played):
                 self._agent.add(entry.frame)
             else:

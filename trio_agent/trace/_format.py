@@ -16,7 +16,7 @@ from ..actors.messages import commands as c
 from ..actors.messages import events as e
 from ..actors.messages import speech as s
 from ..actors.messages import turns as t
-from ..actors.messages.caller import CommitTurn, EndOfInput, Keypress, TypedText
+from ..actors.messages.caller import AudioLate, CommitTurn, EndOfInput, Keypress, TypedText
 from ..actors.messages.events import Private
 from ._fields import Field, Group, Record, RecordType, event_fields, fits
 
@@ -97,6 +97,7 @@ hearing("transcript", text=MASKED, final=FLAG, start=NUMBER.maybe, end=NUMBER.ma
         end_of_turn=FLAG, eager=FLAG, item_id=NAME.maybe, backchannels=Field([MASKED]),
         split=Field([str], Private.SECRET).maybe)
 hearing("key", Keypress, digit=KEYS)
+hearing("audio_late", AudioLate, heard_until=NUMBER.maybe)
 hearing("turn_answer", asked=NUMBER, end=NUMBER, probability=NUMBER.maybe, patience=NUMBER.maybe)
 hearing("overlap_answer", asked=NUMBER, start=NUMBER, last=FLAG, answer=NAME, probability=NUMBER)
 hearing("retracted", seamless=FLAG, kept=NUMBER, left=NUMBER)

@@ -1,5 +1,6 @@
 """The turn detector's state machine: when the user's turn interrupts, commits or is dropped."""
 
+import math
 from typing import assert_never
 
 from attrs import evolve
@@ -12,7 +13,7 @@ from ...messages.audio import (
     SpeechStarted,
     VADEvent,
 )
-from ...messages.caller import CommitTurn, Keypress
+from ...messages.caller import AudioLate, CommitTurn, Keypress
 from ...messages.events import DTMFReceived, MetricsCollected, UserInputTranscribed
 from ...messages.metrics import EOUMetrics, VADMetrics
 from ...messages.options import Options
@@ -60,6 +61,8 @@ class TurnTaking:
         self._reported = UserActivity()
         self._commit_by: float | None = None
         self._input_enabled = True
+        self._heard_until = math.inf
+        """While audio is late, nothing is known of the time after this."""
         self._stopped = False
 
     @property
@@ -107,6 +110,8 @@ class TurnTaking:
             case Keypress(digit):
                 self._out.append(DTMFReceived(digit))
                 self._commit_keys(self._keypad.press(digit, self.timers.now))
+            case AudioLate(heard_until):
+                self._heard_until = math.inf if heard_until is None else heard_until
             case CommitTurn(timeout):
                 self._commit_by = self.timers.now + timeout
                 self._out += [FlushStage("vad"), FlushStage("stt")]
@@ -246,7 +251,7 @@ class TurnTaking:
         self._commit_keys(self._keypad.tick(self.timers, self._options.keypad_timeout))
         # First all that can still add words to the turn: an overdue interim, then held words.
         overdue_at = self._pending.overdue_at(user.voice, self._options)
-        if overdue_at is not None and self.timers.due(overdue_at):
+        if overdue_at is not None and self._heard_past(overdue_at):
             self._promote_interim()
         self._gate.tick(user.voice, user.floor, bool(self._pending))
         self._apply_gate()
@@ -261,6 +266,10 @@ class TurnTaking:
         if (activity := self._activity()) != self._reported:
             self._reported = activity
             self._out.append(activity)
+
+    def _heard_past(self, time: float) -> bool:
+        """For the rules that take what was not heard as silence, or as more of the same sound."""
+        return time <= self._heard_until and self.timers.due(time)
 
     def _promote_interim(self) -> None:
         if (final := self._pending.promote()) is None:
@@ -317,7 +326,7 @@ class TurnTaking:
             return
         if not turn.stuck:
             user.ask_turn_model(turn)
-            if not self.timers.due(user.commit_time(turn)):
+            if not self._heard_past(user.commit_time(turn)):
                 return
         if user.is_discarded(turn):
             user.drop(turn, Reason.PROTECTED)
@@ -329,7 +338,7 @@ class TurnTaking:
         if turn.trigger or not voice.speaking or self._gate.is_judging(voice):
             return
         enough = max(voice.start, turn.start) + self._options.interruption.min_duration
-        if self.timers.due(enough) if voice.voiced else voice.end + ROUNDING >= enough:
+        if self._heard_past(enough) if voice.voiced else voice.end + ROUNDING >= enough:
             turn.set_trigger(Reason.USER_SPEECH)
 
     def _commit(self, turn: UserTurn) -> None:

@@ -8,13 +8,15 @@ from ...actors.core.runtime import CallContext
 from ...actors.messages.caller import CallerInput, HangUp
 from .._settings import Settings
 from .._transport import POLICY_VIOLATION, ServedTransport
-from .inbound import GAP, Inbound
+from .inbound import Inbound
 
 _INBOX_CAPACITY = 1024
 
 
 class StreamTransport(ServedTransport):
     """Subclasses give it the caller's audio with `_hear`, and all other input with `_take`."""
+
+    stall_timeout = 5.5  # A socket loses nothing, so audio that has stopped is most likely late.
 
     def __init__(self, settings: Settings, input_rate: int) -> None:
         super().__init__(settings)
@@ -29,9 +31,7 @@ class StreamTransport(ServedTransport):
             return HangUp(self.life.ending.reason if self.life.ending else "hang_up")
 
     def _begin(self, call: CallContext) -> None:
-        now = trio.current_time()
-        self._inbound.start(now)
-        self._fill_gaps(now)
+        self._inbound.start(trio.current_time())
 
     def _end_input(self) -> None:
         self._sender.close()
@@ -57,12 +57,3 @@ class StreamTransport(ServedTransport):
 
     def _overflow(self) -> None:
         self.life.end("input_overflow", POLICY_VIOLATION, "input came faster than it was used")
-
-    def _fill_gaps(self, due: float) -> None:
-        if self.life.ending is not None or self.call is None:
-            return
-        now = trio.current_time()
-        # If this process was the one that stalled, the audio is waiting in the socket.
-        wanted = now + 0.04 if now - due > 0.1 else self._inbound.poll(now)
-        due = min(max(wanted, now + 0.01), now + GAP)
-        self.call.runtime.ticker.call_at(due, lambda: self._fill_gaps(due))

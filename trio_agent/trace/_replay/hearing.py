@@ -12,7 +12,7 @@ from trio.abc import ReceiveChannel, SendChannel
 
 from ...actors.errors import ProviderError
 from ...actors.messages import audio as a
-from ...actors.messages.caller import CallerInput, Keypress
+from ...actors.messages.caller import AudioLate, Keypress
 from ...actors.messages.transcripts import (
     OverlapAnswer,
     OverlapQuestion,
@@ -162,16 +162,19 @@ class RecordedTransport(Transport):
         header = trace.header
         self.sample_rate, self.hears_itself = header["sample_rate"], header["hears_itself"]
         self.lead = max(header["lead"], _LONG_LEAD)
-        self._keys, self._latencies = deque(trace.of_type("key")), trace.of_type("latency")
+        self._inputs = deque(trace.of_type("key", "audio_late"))
+        self._latencies = trace.of_type("latency")
         self._retractions = trace.of_type("retracted")
         self._next = 0
         self._sent = self._horizon = 0.0
 
-    async def receive(self) -> CallerInput:
-        if not self._keys:
+    async def receive(self) -> Any:
+        if not self._inputs:
             await trio.sleep_forever()
-        await self._context.sleep_until(self._keys[0]["t"])
-        return Keypress(self._keys.popleft()["digit"])
+        await self._context.sleep_until(self._inputs[0]["t"])
+        record = self._inputs.popleft()
+        is_key = record["type"] == "key"
+        return Keypress(record["digit"]) if is_key else AudioLate(record["heard_until"])
 
     def play(self, frame: a.AudioFrame) -> None:
         self._sent, self._horizon = self._sent + frame.duration, frame.end
