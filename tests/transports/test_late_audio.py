@@ -128,7 +128,7 @@ async def call(samples, stall=(0, 0), options=None, record=None):
             line.push(AudioFrame(samples[at : at + FRAME], RATE))
         await trio.sleep(8)
     starts = [event.t async for event in session.events() if event.type == "playback_started"]
-    return [item.text for item in session.history], starts
+    return [item.text for item in session.history if item.type == "message"], starts
 
 
 @pytest.mark.parametrize("stall", [(1.5, 2.5), (1.5, 5.5), (2.2, 5), (2.7, 6)])
