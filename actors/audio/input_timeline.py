@@ -26,6 +26,8 @@ _LONGEST_SILENCE = 3.0
 _DELIBERATE_GAP = 1.0
 _UNBROKEN = 20.0
 """A sender that left a gap on purpose is expected to again, until it has left none for so long."""
+_RECORDED = 0.5
+"""Audio that comes this far ahead is a recording, so when it stops it has ended."""
 _STEP = 0.04
 _LONGEST_FRAME = 0.1
 _MOST_AT_ONCE = 4.0
@@ -72,6 +74,7 @@ class InputTimeline:
         self._least_lag, self._window_ends = math.inf, 0.0
         self._leaves_gaps_until = -math.inf
         self._pauses = _Pauses()
+        self._is_live = True
 
     def late_since(self, now: float) -> float | None:
         """While audio is overdue and may yet come, the time up to which the caller was heard."""
@@ -101,6 +104,7 @@ class InputTimeline:
         lag = now - self._end - self.queued - duration
         was_filled, was_empty = bool(self._silence), not self._queue
         self._arrive(frame, now)
+        self._is_live = -lag < _RECORDED and duration <= 2 * _RECORDED
         if was_empty and -_LITTLE_AHEAD <= lag < _OVERDUE:
             self._follow_lag(lag, now)
             self._pauses.reset()
@@ -127,7 +131,8 @@ class InputTimeline:
             return math.inf
         if not self._silence and not self._is_overdue(now):
             return self._end + self._frame_length + _OVERDUE
-        patience = 0.0 if now < self._leaves_gaps_until else self._stall_timeout
+        may_be_stalled = self._is_live and now >= self._leaves_gaps_until
+        patience = self._stall_timeout if may_be_stalled else 0.0
         if not self._silence and now < self._arrived_at + patience:
             return self._arrived_at + patience
         self._fill(now)

@@ -3,7 +3,7 @@
 import gc
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
 import trio
@@ -45,7 +45,7 @@ class Runtime:
 
 
 @contextmanager
-def _quiet_collector() -> Iterator[None]:
+def tuned_collector() -> Iterator[None]:
     """Each collection stops every call's audio, so wait for garbage rather than for mere churn."""
     before = gc.get_threshold()
     if not 0 < before[0] < _GC_THRESHOLDS[0]:
@@ -59,9 +59,12 @@ def _quiet_collector() -> Iterator[None]:
 
 
 @asynccontextmanager
-async def open_runtime() -> AsyncIterator[Runtime]:
-    """Share models and the ticker between the sessions that are given this runtime."""
-    with _quiet_collector():
+async def open_runtime(*, tune_gc: bool = False) -> AsyncIterator[Runtime]:
+    """Share models and the ticker between the sessions that are given this runtime.
+
+    `tune_gc` makes the process collect garbage less often meanwhile, which suits many calls.
+    """
+    with tuned_collector() if tune_gc else nullcontext():
         async with open_service_nursery() as nursery:
             yield Runtime(nursery)
 

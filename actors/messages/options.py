@@ -137,16 +137,26 @@ class RecordingOptions:
     private: bool = _flag(False)
 
 
+_TURN_DETECTION = ("vad", "model", "stt", "manual", "realtime")
+
+
 @frozen
 class Options:
-    turn_detection: str = _choice("vad", "model", "stt", "manual", "realtime")
+    turn_detection: str = _option(
+        "vad",
+        f"one of {', '.join(_TURN_DETECTION)}",
+        lambda v: v is None or v in _TURN_DETECTION,
+        lambda v: v or "manual",
+    )
     endpointing: Endpointing = Endpointing()
     interruption: Interruption = Interruption()
     preemptive_generation: PreemptiveGeneration = PreemptiveGeneration()
     timeouts: Timeouts = Timeouts()
     send_transcripts: SendTranscripts = SendTranscripts()
     recording: RecordingOptions = RecordingOptions()
-    aec_warmup_duration: float = _seconds(0.0)
+    aec_warmup_duration: float = _option(
+        0.0, "a number, 0 or more", lambda v: v is None or _is_seconds(v), lambda v: float(v or 0)
+    )
     max_tool_steps: int = _count(3)
     max_history_items: int = _count(200, least=1)
     user_away_timeout: float | None = _or_off(15.0, "a number of seconds", _is_seconds)

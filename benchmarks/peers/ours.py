@@ -123,7 +123,7 @@ async def in_process(args: argparse.Namespace) -> None:
             await session.wait_closed()
 
     shared = shared_graph(args.vad)
-    async with open_runtime() as runtime, trio.open_nursery() as nursery:
+    async with open_runtime(tune_gc=True) as runtime, trio.open_nursery() as nursery:
         await shared.prepare(runtime)
         trial = Trial(args)
         lines = [Line(call) for call in trial.calls]

@@ -276,4 +276,5 @@ def test_a_line_over_the_limit_is_bad_input_and_the_call_so_far_is_kept():
     result = cli("run", "chat.toml", "--text", "--out", "out", typed="one\n" + "x" * 100_001)
     assert result.returncode == 2
     assert "line 2 is longer than the limit" in result.stderr
+    assert " agent " in result.stdout and "(cut off)" not in result.stdout
     assert '"one"' in next(Path("out").glob("*/events.jsonl")).read_text()

@@ -148,8 +148,8 @@ async def test_a_stall_in_a_word_or_a_pause_changes_no_turn(stall, autojump_cloc
 async def test_frames_that_stop_in_mid_word_get_an_answer(autojump_clock):
     history, starts = await call(speech((1, 2), length=2))
     assert history == ["One", "Yes."]
-    assert starts == pytest.approx([2 + PushTransport.stall_timeout + 0.2], abs=0.021)
+    assert starts == pytest.approx([2 + PushTransport.stall_timeout + 0.5], abs=0.021)
 
 
 async def test_frames_that_stop_after_the_turn_has_ended_cost_no_time(autojump_clock):
-    assert (await call(speech((1, 2), length=3)))[1] == pytest.approx([2.72], abs=0.03)
+    assert (await call(speech((1, 2), length=3)))[1] == pytest.approx([3.1], abs=0.001)

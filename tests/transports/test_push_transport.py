@@ -90,10 +90,12 @@ async def test_a_change_of_rate_is_the_sessions_error_and_not_the_pushers(autoju
     assert session.close_reason == "error" and "sample rate changed" in errors[0]
 
 
-async def test_a_runtime_quietens_the_collector_only_while_it_is_open():
+async def test_a_runtime_quietens_the_collector_only_if_asked_and_while_it_is_open():
     before = gc.get_threshold()
     async with open_runtime():
-        async with open_runtime():
+        assert gc.get_threshold() == before
+    async with open_runtime(tune_gc=True):
+        async with open_runtime(tune_gc=True):
             pass
         assert gc.get_threshold()[0] == 30_000
     assert gc.get_threshold() == before

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from ..actors.core.runtime import tuned_collector
 from ..actors.errors import ConfigError, TrioAgentError, leaves, suggest
 from .terminal import printable
 
@@ -55,7 +56,8 @@ def _dispatch(arguments: list[str]) -> int:
     command = importlib.import_module(f"{__name__}.{name}")
     parser = argparse.ArgumentParser(prog=f"trio-agent {name}", description=commands[name])
     command.add_arguments(parser)
-    status: int = command.run(parser.parse_args(arguments[1:]))
+    with tuned_collector():
+        status: int = command.run(parser.parse_args(arguments[1:]))
     return status
 
 

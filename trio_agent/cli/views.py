@@ -9,6 +9,7 @@ from typing import Protocol
 
 from ..actors.messages import chat, events
 from ..actors.messages.events import Event
+from ..actors.messages.latency import LATENCY_PARTS
 from .terminal import printable
 
 _COLOURS = {"user": "36", "agent": "32", "error": "31"}
@@ -16,15 +17,6 @@ _DIM = "2"
 _CLEAR_LINE = "\r\x1b[K"
 _MARGIN = len("  12.3  agent  ")
 _LONGEST_TOOL_TEXT = 200
-_LATENCY_PARTS = (
-    ("end_of_turn_delay", "end of turn"),
-    ("on_user_turn_completed_delay", "hook"),
-    ("tool_delay", "tools"),
-    ("llm_node_ttft", "LLM"),
-    ("first_sentence_delay", "first sentence"),
-    ("tts_node_ttfb", "TTS"),
-    ("playback_delay", "playback"),
-)
 
 
 class View(Protocol):
@@ -179,6 +171,8 @@ def _remark(event: Event) -> str:
             return "(resumed)"
         case events.UserTurnDropped() if event.transcript:
             return f'(not a turn, {event.reason}: "{event.transcript}")'
+        case events.Custom():
+            return _shorten(f"({event.name}: {json.dumps(event.data, ensure_ascii=False)})")
         case events.EventsLost():
             return f"({event.count} events came too fast to show)"
         case events.Closed():
@@ -189,7 +183,7 @@ def _remark(event: Event) -> str:
 def _latency(metrics: Mapping[str, float]) -> str:
     if "e2e_latency" not in metrics:
         return ""
-    noticeable = [(key, name) for key, name in _LATENCY_PARTS if metrics.get(key, 0) >= 0.01]
+    noticeable = [(key, name) for key, name in LATENCY_PARTS.items() if metrics.get(key, 0) >= 0.01]
     parts = [f"{name} {metrics[key]:.2f}" for key, name in noticeable]
     return f"(latency {metrics['e2e_latency']:.2f} s{': ' if parts else ''}{', '.join(parts)})"
 

@@ -1,6 +1,7 @@
 """The simulated caller: sends what a scenario scripts, and keeps what they would hear."""
 
 import itertools
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Self
@@ -14,6 +15,7 @@ from ..actors.messages.audio import LISTENING_RATE, AudioFrame
 from ..actors.messages.caller import CallerInput
 from ..actors.ports import Transport
 from ..providers.scripted import Utterance
+from ..providers.scripted._base import after_stalls
 from ._tables import CallSettings
 
 _FRAME = LISTENING_RATE // 50
@@ -22,6 +24,7 @@ _PITCH = 330
 
 class Caller(Transport):
     keeps_time = True
+    stall_timeout = 5.5
     call: CallContext
 
     def __init__(self, settings: CallSettings) -> None:
@@ -64,13 +67,15 @@ class Caller(Transport):
         await trio.sleep_until(self.call.deadline(time))
 
     async def send_audio(self, *utterances: Utterance) -> None:
+        coming, sounding = deque(sorted(utterances, key=lambda each: each.start)), list[Utterance]()
         for first in itertools.count(0, _FRAME):
             times = np.arange(first, first + _FRAME) / LISTENING_RATE
             loud = np.zeros(_FRAME, bool)
-            for each in utterances:
-                if each.start <= times[-1] and each.end >= times[0]:
-                    loud |= (each.start <= times) & (times < each.end)
+            while coming and coming[0].start <= times[-1]:
+                sounding.append(coming.popleft())
+            for each in (sounding := [each for each in sounding if each.end >= times[0]]):
+                loud |= (each.start <= times) & (times < each.end)
             tone = 0.25 * np.sin(2 * np.pi * _PITCH * times) * loud
             frame = AudioFrame.from_floats(tone, LISTENING_RATE, first / LISTENING_RATE)
-            await self.sleep_until(frame.end)
+            await self.sleep_until(after_stalls(frame.end, self._settings.stalls))
             await self.inputs.send(frame)

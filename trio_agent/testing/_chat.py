@@ -162,9 +162,10 @@ async def open_chat(
     """
     graph = Graph(vad=None, stt=None, turn_model=None, overlap=None, llm=llm, tts=None)
     graph = graph.with_options({"user_away_timeout": None, **(options or {})})
-    keyboard, swaps = _Keyboard(), Fakes(fakes or {})
+    keyboard, swaps = _Keyboard(), Fakes(fakes or {}, agent, userdata)
     plan = Plan(agent, keyboard, graph, userdata, fakes=swaps)
     async with open_planned_session(plan, None) as session:
+        swaps.check_names(at_start=True)
         chat = Chat(session, keyboard)
         chat.greeting = await chat._take_turn("")
         yield chat

@@ -7,9 +7,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
-from ..actors.errors import ConfigError
-from ..tools import FunctionTool, RunContext
+from ..actors.errors import ConfigError, suggest
+from ..actors.ports import replaces
+from ..tools import FunctionTool, RunContext, Toolset
 from ..tools.arguments import is_context
+from ._reachable_tools import reachable_tools
 
 _Swap = Callable[[FunctionTool], FunctionTool]
 
@@ -17,19 +19,34 @@ _Swap = Callable[[FunctionTool], FunctionTool]
 class Fakes(dict[str, _Swap]):
     """Notes the names that the session asks about, so that a mistyped one can be reported."""
 
-    def __init__(self, fakes: Mapping[str, object]) -> None:
-        super().__init__({name: partial(_FakedTool, fake=fake) for name, fake in fakes.items()})
-        self._real: set[str] = set()
+    def __init__(self, fakes: Mapping[Any, object], *sources: object) -> None:
+        """`sources` are the agent, and whatever else may lead to the call's later agents."""
+        names = {getattr(key, "name", key): fake for key, fake in fakes.items()}
+        super().__init__({name: partial(_FakedTool, fake=fake) for name, fake in names.items()})
+        found = list(reachable_tools(*fakes, *fakes.values(), *sources)) if fakes else []
+        self._real = {each.name for each in found if isinstance(each, FunctionTool)}
+        first = getattr(sources[0], "tools", ()) if sources else ()
+        self._may_gain_tools = any(
+            isinstance(each, Toolset) and replaces(each, Toolset, "open") and each not in first
+            for each in found
+        )
 
     def __contains__(self, name: object) -> bool:
         self._real.add(str(name))
         return super().__contains__(name)
 
-    def check_names(self) -> None:
-        """A name like no other passes: it may belong to an agent that this call never reached."""
+    def check_names(self, *, at_start: bool = False) -> None:
+        """A later agent's tool server has not named its tools yet, so then only a slip is caught."""
         for name in sorted(self.keys() - self._real):
-            for real in difflib.get_close_matches(name, self._real - self.keys(), 1, 0.85):
-                raise ConfigError(f"no tool is named {name!r}, to be faked. Did you mean {real!r}?")
+            others = self._real - self.keys()
+            close = difflib.get_close_matches(name, others, 1, 0.85)
+            if self._may_gain_tools and (at_start or not close):
+                continue
+            advice = suggest(name, others) if others else "The agent has no other tool."
+            raise ConfigError(
+                f"no tool is named {name!r}, to be faked. {advice} "
+                "For a tool that the agent's code does not mention, make the tool itself the key."
+            )
 
 
 class _FakedTool(FunctionTool):

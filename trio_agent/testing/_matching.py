@@ -1,6 +1,7 @@
 """Compares what happened with what was expected."""
 
 import json
+from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,9 +40,9 @@ def event_fits(pattern: Mapping[str, Any], event: Event, within: float) -> bool:
     )
 
 
-def _unmatched(wants: Sequence[Any], gots: Sequence[Any], fit: Callable[..., bool]) -> list[Any]:
+def _unmatched(wants: Sequence[Any], fitting: Callable[[Any], list[int]]) -> list[Any]:
     """Gives each want a different got, so that a loose one never takes what a strict one needs."""
-    options = [[n for n, got in enumerate(gots) if fit(want, got)] for want in wants]
+    options = [fitting(want) for want in wants]
     owners: dict[int, int] = {}
 
     def place(want: int, tried: set[int]) -> bool:
@@ -77,7 +78,17 @@ def event_differences(expect: Expect, events: Sequence[Event]) -> Iterator[str]:
     def fit(pattern: Mapping[str, Any], event: Event) -> bool:
         return event_fits(pattern, event, expect.within)
 
-    for pattern in _unmatched(expect.events, events, fit):
+    by_time = sorted(range(len(events)), key=lambda index: events[index].t)
+    instants = [events[index].t for index in by_time]
+
+    def fitting(pattern: Mapping[str, Any]) -> list[int]:
+        near = by_time
+        if isinstance(t := pattern.get("t"), int | float):
+            slack = pattern.get("within", expect.within) + 1e-3
+            near = by_time[bisect(instants, t - slack) : bisect(instants, t + slack)]
+        return [index for index in near if fit(pattern, events[index])]
+
+    for pattern in _unmatched(expect.events, fitting):
         keys = ["t", *(key for key in pattern if key not in ("t", "type", "within"))]
         alike = [event.to_dict() for event in events if event.type == pattern["type"]]
         shown = [_show({key: each.get(key) for key in keys}) for each in alike]
@@ -119,7 +130,10 @@ def _request_fits(want: ExpectedRequest, request: LLMRequest) -> bool:
 
 
 def request_differences(expect: Expect, requests: Sequence[LLMRequest]) -> Iterator[str]:
-    for want in _unmatched(expect.requests, requests, _request_fits):
+    def fitting(want: ExpectedRequest) -> list[int]:
+        return [index for index, each in enumerate(requests) if _request_fits(want, each)]
+
+    for want in _unmatched(expect.requests, fitting):
         parts = {key: value for key in ("contains", "lacks") if (value := getattr(want, key))}
         sent = [_show(_view(request)) for request in requests]
         yield f"no LLM request {_show(_wanted(want) | parts)}. Sent:{_listed(sent)}"

@@ -29,7 +29,7 @@ class TextLines(Transport):
     def __init__(self, lines: Iterable[str] | AsyncIterable[str] | None = None) -> None:
         self._waits = True
         self._count = 0
-        self._ended = False
+        self._ended = self._too_long = False
         if lines is None:
             lines, self._waits = _standard_input()
         elif isinstance(lines, str):
@@ -39,12 +39,16 @@ class TextLines(Transport):
     async def receive(self) -> CallerInput:
         if self._ended:
             await trio.sleep_forever()
+        if self._too_long:
+            raise ConfigError(
+                f"line {self._count} is longer than the limit of {_LONGEST_LINE:,} characters"
+            )
         while (line := await self._next_line()) is not None:
             self._count += 1
             if len(line) > _LONGEST_LINE:
-                raise ConfigError(
-                    f"line {self._count} is longer than the limit of {_LONGEST_LINE:,} characters"
-                )
+                # The error ends the call, so first let the line before it be answered.
+                self._too_long = True
+                return TypedText("", when_idle=True)
             if text := line.removeprefix("\ufeff").strip():
                 return TypedText(text, when_idle=self._waits)
         self._ended = True

@@ -135,7 +135,9 @@ class Reply:
     calls: Sequence[Mapping[str, Any]] = f.field((), lambda v: f.each_of("calls", v, _call))
     ttft: float = f.seconds(0.1)
     duration: float = f.seconds(0.3)
-    error: Fault | None = f.choice(None, get_args(Fault))
+    error: Fault | Literal["blank", "overflow"] | None = f.choice(
+        None, (*get_args(Fault), "blank", "overflow")
+    )
     fail_after_text: bool = f.flag(False)
     """The error comes at `duration`, once the text is out."""
     times: int | None = f.count(None)
@@ -161,5 +163,7 @@ class Speech:
     error: Fault | None = f.choice(None, get_args(Fault))
     fail_after: int = f.count(0)
     """How many words are spoken before the error."""
+    floats: bool = f.flag(False)
+    """Its samples are floats, as from a provider that forgot to convert them."""
     times: int | None = f.count(None)
     cancel_delay: float = f.seconds(0.0)

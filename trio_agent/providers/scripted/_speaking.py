@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import trio
 from trio.abc import ReceiveChannel, SendChannel
 
-from ...actors.errors import ProviderError
+from ...actors.errors import ContextOverflowError, ProviderError
 from ...actors.messages.audio import AudioFrame, Flush, Samples
 from ...actors.messages.chat import (
     STILL_RUNNING,
@@ -30,15 +30,25 @@ from ._fields import entries
 from ._script import Fault, Reply, Speech, matches
 
 _RATE = 24000
+_BLANK_EVERY = 0.5
 _Entry = TypeVar("_Entry", Reply, Speech)
 
 
-def _choose(script: Sequence[_Entry], uses: Counter[int], text: str) -> _Entry | None:
-    for index, entry in enumerate(script):
-        if matches(entry.on, text) and (entry.times is None or uses[index] < entry.times):
-            uses[index] += 1
-            return entry
-    return None
+class _Script(Generic[_Entry]):
+    """One call's entries, less those that are used up."""
+
+    def __init__(self, entries: Sequence[_Entry]) -> None:
+        self._left: dict[int, _Entry] = {n: e for n, e in enumerate(entries) if e.times != 0}
+        self._uses: Counter[int] = Counter()
+
+    def choose(self, text: str) -> _Entry | None:
+        for index, entry in self._left.items():
+            if matches(entry.on, text):
+                self._uses[index] += 1
+                if self._uses[index] == entry.times:
+                    del self._left[index]
+                return entry
+        return None
 
 
 @asynccontextmanager
@@ -59,12 +69,12 @@ class ScriptedLLM(Scripted, LLM):
         self._rewind()
 
     def _rewind(self) -> None:
-        self._uses: Counter[int] = Counter()
+        self._script = _Script(self._replies)
         self._call_numbers = itertools.count(1)
 
     async def generate(self, request: LLMRequest, chunks: SendChannel[LLMChunk]) -> None:
         _refuse_unanswered_calls(request)
-        if (reply := _choose(self._replies, self._uses, newest_input(request))) is None:
+        if (reply := self._script.choose(newest_input(request))) is None:
             return await trio.lowlevel.checkpoint()
         async with _slow_to_cancel(reply.cancel_delay):
             await self._answer(reply, request, chunks)
@@ -73,6 +83,9 @@ class ScriptedLLM(Scripted, LLM):
         self, reply: Reply, request: LLMRequest, chunks: SendChannel[LLMChunk]
     ) -> None:
         await pause(reply.ttft)
+        while reply.error == "blank":
+            await chunks.send(" ")
+            await trio.sleep(_BLANK_EVERY)
         await _fail(None if reply.fail_after_text else reply.error)
         segments = [reply.text] if isinstance(reply.text, str) else reply.text
         for index, segment in enumerate(segments):
@@ -108,6 +121,8 @@ def _refuse_unanswered_calls(request: LLMRequest) -> None:
 async def _fail(error: str | None) -> None:
     if error == "stall":
         await trio.sleep_forever()
+    if error == "overflow":
+        raise ContextOverflowError("a scripted overflow of the context")
     if error is not None:
         raise ProviderError("a scripted fault", retryable=error == "retryable")
 
@@ -146,13 +161,13 @@ class ScriptedTTS(Scripted, TTS):
         self._rewind()
 
     def _rewind(self) -> None:
-        self._uses: Counter[int] = Counter()
+        self._script = _Script(self._speeches)
 
     async def synthesize(
         self, text: ReceiveChannel[str], chunks: SendChannel[TTSChunk], language: str | None
     ) -> None:
         whole = join_text(*[sentence async for sentence in text])
-        speech = _choose(self._speeches, self._uses, whole) or Speech()
+        speech = self._script.choose(whole) or Speech()
         words, length = self._timing(speech, split_words(whole))
         if speech.error:
             words = words[: speech.fail_after]
@@ -164,7 +179,8 @@ class ScriptedTTS(Scripted, TTS):
                 await chunks.send(word)
             samples = round(length * _RATE)
             for start in range(0, samples, _RATE):
-                await chunks.send(AudioFrame(_tone()[: samples - start], _RATE))
+                tone: Any = _tone()[: samples - start]
+                await chunks.send(AudioFrame(tone / 32768 if speech.floats else tone, _RATE))
             await _fail(speech.error)
 
     def _timing(self, speech: Speech, words: list[str]) -> tuple[list[Word], float]:
