@@ -79,12 +79,13 @@ if TYPE_CHECKING:
     from .agent._task import AgentTask
     from .session._session import Session
     from .tools.mcp import MCPToolset
-    from .transports import LocalAudio, PushTransport, Recording, TextLines
+    from .transports import LiveKitRoom, LocalAudio, PushTransport, Recording, TextLines
 else:
     # These bring in asyncio, numpy or the engine, so they are imported when first used.
     _LATE = {
         "AgentTask": ".agent._task",
         "Event": ".events",
+        "LiveKitRoom": ".transports",
         "LocalAudio": ".transports",
         "MCPToolset": ".tools.mcp",
         "PushTransport": ".transports",
@@ -131,6 +132,7 @@ __all__ = [
     "Keypress",
     "LLMChunk",
     "LLMRequest",
+    "LiveKitRoom",
     "LocalAudio",
     "MCPToolset",
     "Options",

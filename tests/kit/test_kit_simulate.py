@@ -172,3 +172,47 @@ def test_a_recording_holds_both_sides(tmp_path):
 def test_importing_the_kit_needs_no_test_framework():
     code = "import sys, trio_agent.testing; assert not {'pytest', 'hypothesis'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class Billing(Agent):
+    @function_tool
+    async def charge(self) -> str:
+        raise AssertionError("the real tool ran")
+
+
+class FrontDesk(Agent):
+    @function_tool
+    async def pay(self, context: RunContext) -> Agent:
+        context.userdata.append("pay")
+        return Billing()
+
+
+PAYING = {
+    "user": [{"start": 1, "end": 2, "text": "Pay."}, {"start": 5, "end": 6, "text": "Now."}],
+    "reply": [
+        {"on": "Pay.", "calls": [{"name": "pay"}]},
+        {"on": "Now.", "calls": [{"name": "charge"}]},
+    ],
+}
+
+
+async def test_a_fake_that_no_tool_has_is_refused_before_any_tool_runs(autojump_clock):
+    ran = []
+    with pytest.raises(ConfigError, match="no tool is named 'take_payment'"):
+        await simulate(PAYING, FrontDesk(), fakes={"take_payment": "paid"}, userdata=ran)
+    assert ran == []
+
+
+@pytest.mark.parametrize("key", ["charge", Billing.charge])
+async def test_a_later_agents_tool_can_be_faked(key, autojump_clock):
+    result = await simulate(PAYING, FrontDesk(), fakes={key: "paid"}, userdata=[])
+    assert "output: paid" in result.lines
+
+
+@pytest.mark.parametrize("stall", [[1.5, 6.0], [2.2, 4.0], [2.7, 5.0]])
+async def test_a_stalled_line_gives_the_turns_of_a_clean_one(stall, autojump_clock):
+    user = [{"start": 1, "end": 2, "text": "One."}, {"start": 3, "end": 7, "text": "Two."}]
+    script = {"user": user, "reply": [{"text": "Yes."}], "options": {"endpointing.min_delay": 1.5}}
+    result = await simulate({**script, "call": {"stalls": [stall]}})
+    assert result.lines == ["user: One. Two.", "assistant: Yes."]
+    assert result.times("playback_started") == (await simulate(script)).times("playback_started")

@@ -12,6 +12,8 @@ from ..actors.errors import ConfigError
 from ..actors.messages.options import check_options
 from ..graph import Graph
 
+_GREETING = "Hello! Ask me something, such as why the sky is blue. Then try interrupting my answer."
+
 
 def add_graph_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -29,13 +31,16 @@ def add_graph_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_graph(args: argparse.Namespace) -> Graph:
-    """The graph that `add_graph_arguments` asked for, with its `--set` options."""
+def load_graph(args: argparse.Namespace, *, greets: bool = True) -> Graph:
+    """The graph that `add_graph_arguments` asked for, with its `--set` options.
+
+    With no file, the agent tells a newcomer what to try, if it `greets`.
+    """
     options = parse_settings(args.set)
     if args.graph is not None:
         return Graph.load(args.graph).with_options(options)
     load_env(Path())
-    return Graph(options=options)
+    return Graph(options=options, agent={"greeting": _GREETING} if greets else None)
 
 
 def parse_settings(pairs: Iterable[str] | None) -> dict[str, Any]:

@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> int:
     make_view = JsonView if args.json else lambda: view_for(output, typing=typing)
     # What the user's own code prints must not get between the events.
     with contextlib.redirect_stdout(sys.stderr if args.json else output):
-        graph = _for_typing(load_graph(args)) if args.text else load_graph(args)
+        # A recording or a pipe cannot take advice.
+        graph = load_graph(args, greets=typing or not (args.text or args.input))
+        graph = _for_typing(graph) if args.text else graph
         console = Console(graph, output, make_view)
         clock = SkippingClock(count_compute=True) if args.fast else None
         main = _play_recordings if args.input else _talk

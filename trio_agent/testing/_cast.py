@@ -122,8 +122,10 @@ def scripted_providers(scenario: Scenario, *options: Mapping[str, Any]) -> dict[
     stt = asdict(scenario.stt)
     stt["detects_turns"] |= any(layer.get("turn_detection") == "stt" for layer in layers)
     return {
-        "vad": scripted.ScriptedVAD(utterances=user, **asdict(scenario.vad)),
-        "stt": scripted.ScriptedSTT(utterances=user, **stt),
+        "vad": scripted.ScriptedVAD(
+            utterances=user, stalls=scenario.call.stalls, **asdict(scenario.vad)
+        ),
+        "stt": scripted.ScriptedSTT(utterances=user, stalls=scenario.call.stalls, **stt),
         "turn_model": scripted.ScriptedTurnModel(utterances=user, **asdict(scenario.turn_model)),
         "overlap": overlap and scripted.ScriptedOverlap(utterances=user, **asdict(overlap)),
         "llm": scripted.ScriptedLLM(replies=scenario.reply),

@@ -3,7 +3,7 @@
 import copy
 import difflib
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -31,12 +31,15 @@ class Fakes(dict[str, _Swap]):
             for each in found
         )
 
+    def know(self, names: Iterable[str]) -> None:
+        self._real.update(names)
+
     def __contains__(self, name: object) -> bool:
         self._real.add(str(name))
         return super().__contains__(name)
 
     def check_names(self, *, at_start: bool = False) -> None:
-        """A later agent's tool server has not named its tools yet, so then only a slip is caught."""
+        """A later agent's tool server has not named its tools, so then only a slip is caught."""
         for name in sorted(self.keys() - self._real):
             others = self._real - self.keys()
             close = difflib.get_close_matches(name, others, 1, 0.85)

@@ -156,7 +156,9 @@ async def open_simulation(
     script, requests = _as_scenario(scenario), list[LLMRequest]()
     cast = _cast.Cast(script)
     bodies = {} if agent is None else {t.name: _cast.tool_body(cast, t) for t in script.tool}
-    swaps, caller = Fakes({**bodies, **(fakes or {})}), Caller(script.call)
+    swaps, caller = Fakes({**bodies, **(fakes or {})}, agent, userdata), Caller(script.call)
+    if agent is None:
+        swaps.know(tool.name for tool in script.tool)
     agent = _cast.scripted_agent(cast) if agent is None else agent
     check_keys(providers or {}, STAGES)
     stages: dict[str, Any] = _cast.scripted_providers(
@@ -173,10 +175,11 @@ async def open_simulation(
     plan.fakes, plan.on_agent = swaps, _cast.drop_named_providers
     block_left, done = trio.Event(), trio.Event()
     async with open_service_nursery() as nursery, open_planned_session(plan, None) as session:
+        swaps.check_names(at_start=True)
         simulation = Simulation(cast, session, caller)
         nursery.start_soon(simulation._collect, session.events(), done)
         nursery.start_soon(simulation._play, block_left)
-        if script.call.audio or record is not None:
+        if script.call.audio or script.call.stalls or record is not None:
             nursery.start_soon(caller.send_audio, *script.user)
         yield simulation
         block_left.set()

@@ -157,6 +157,8 @@ class CallSettings:
     )
     latency: float = f.seconds(0.0)
     retracts: bool = f.flag(True)
+    stalls: Sequence[Sequence[float]] = f.spans()
+    """The caller's audio is held up through each, and then comes all at once."""
 
 
 @frozen(kw_only=True)

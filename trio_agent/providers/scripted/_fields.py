@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import attrs
@@ -134,3 +135,13 @@ def converted(name: str, convert: Callable[[Any], object], default: object) -> A
 
 def table(kind: type, name: str, *, optional: bool = False) -> Any:
     return converted(name, lambda given: entry(kind, given), None if optional else kind())
+
+
+def _are_spans(value: Any) -> bool:
+    if not is_list(value, lambda span: is_list(span, is_number) and len(span) == 2):
+        return False
+    return all(start <= end for start, end in value) and all(a <= b for a, b in pairwise(value))
+
+
+def spans() -> Any:
+    return checked((), "a list of [start, end] pairs, in order", _are_spans)

@@ -58,7 +58,9 @@ class ScriptedVAD(Scripted, VAD):
         min_silence: float = 0.5,
         fail_at: Sequence[float] = (),
         events: Sequence[VoiceEvent | Mapping[str, Any]] = (),
+        stalls: Sequence[Sequence[float]] = (),
     ) -> None:
+        self._stalls = stalls
         heard = [each for each in _in_order(utterances) if each.vad]
         exact = entries(VoiceEvent, "events", events)
         script = _exact_events(exact) if exact else _vad_events(heard, min_silence)
@@ -145,7 +147,9 @@ class ScriptedSTT(Scripted, STT):
         says: Sequence[str] = (),
         delay: float = 0.0,
         transcripts: Sequence[TranscriptEvent | Mapping[str, Any]] = (),
+        stalls: Sequence[Sequence[float]] = (),
     ) -> None:
+        self._stalls = stalls
         self.timed, self.detects_turns, self.needs_vad = aligned, detects_turns, bool(says)
         self._reports_noise, self._says, self._delay = reports_noise, says, delay
         script: list[tuple[float, float, Transcript | None]] = [(t, t, None) for t in fail_at]

@@ -5,7 +5,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any, Literal, TypeAlias, get_args
 
 from attrs import frozen
@@ -144,12 +143,6 @@ class Reply:
     cancel_delay: float = f.seconds(0.0)
 
 
-def _are_spans(value: Any) -> bool:
-    if not f.is_list(value, lambda span: f.is_list(span, f.is_number) and len(span) == 2):
-        return False
-    return all(start <= end for start, end in value) and all(a <= b for a, b in pairwise(value))
-
-
 @frozen(kw_only=True)
 class Speech:
     """How the TTS speaks a segment whose text matches `on`. What is left out is as usual."""
@@ -157,9 +150,7 @@ class Speech:
     on: str = f.string("*")
     ttfb: float | None = f.seconds(None)
     duration: float | None = f.seconds(None)
-    word_times: Sequence[Sequence[float]] = f.checked(
-        (), "a list of [start, end] pairs, in order", _are_spans
-    )
+    word_times: Sequence[Sequence[float]] = f.spans()
     error: Fault | None = f.choice(None, get_args(Fault))
     fail_after: int = f.count(0)
     """How many words are spoken before the error."""
