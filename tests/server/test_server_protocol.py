@@ -33,8 +33,8 @@ async def test_a_client_that_sends_pcm_and_then_nothing_gets_its_answer(autojump
     assert said(close) == [("user", "hello there"), ("assistant", "Hello.")]
     assert close["reason"] == "hang_up"
     assert len(client.audio) / 32000 == pytest.approx(0.5, abs=0.01)
-    # The sound, the endpointing delay, and the scripted LLM and TTS.
-    assert 2.0 <= client.of("playback_started")[0]["t"] < 2.15 + size / 32000 * 1.5
+    # The sound, the wait for late audio, and the scripted LLM and TTS.
+    assert 7.0 <= client.of("playback_started")[0]["t"] < 7.15
     assert all("t" in event for event in client.events)
 
 

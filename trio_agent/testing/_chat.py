@@ -164,9 +164,8 @@ async def open_chat(
     graph = graph.with_options({"user_away_timeout": None, **(options or {})})
     keyboard, swaps = _Keyboard(), Fakes(fakes or {}, agent, userdata)
     plan = Plan(agent, keyboard, graph, userdata, fakes=swaps)
-    async with open_planned_session(plan, None) as session:
-        swaps.check_names(at_start=True)
-        chat = Chat(session, keyboard)
-        chat.greeting = await chat._take_turn("")
-        yield chat
-    swaps.check_names()
+    with swaps.checking_names():
+        async with open_planned_session(plan, None) as session:
+            chat = Chat(session, keyboard)
+            chat.greeting = await chat._take_turn("")
+            yield chat

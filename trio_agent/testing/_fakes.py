@@ -3,11 +3,12 @@
 import copy
 import difflib
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ..actors.errors import ConfigError, suggest
+from ..actors.errors import ConfigError, ToolError, suggest
 from ..actors.ports import replaces
 from ..tools import FunctionTool, RunContext, Toolset
 from ..tools.arguments import is_context
@@ -25,6 +26,7 @@ class Fakes(dict[str, _Swap]):
         super().__init__({name: partial(_FakedTool, fake=fake) for name, fake in names.items()})
         found = list(reachable_tools(*fakes, *fakes.values(), *sources)) if fakes else []
         self._real = {each.name for each in found if isinstance(each, FunctionTool)}
+        self._refusal: ConfigError | None = None
         first = getattr(sources[0], "tools", ()) if sources else ()
         self._may_gain_tools = any(
             isinstance(each, Toolset) and replaces(each, Toolset, "open") and each not in first
@@ -35,21 +37,51 @@ class Fakes(dict[str, _Swap]):
         self._real.update(names)
 
     def __contains__(self, name: object) -> bool:
+        """While a fake has no tool, every tool is wrapped: it may be the one that was meant."""
         self._real.add(str(name))
-        return super().__contains__(name)
+        return super().__contains__(name) or bool(self.keys() - self._real)
 
-    def check_names(self, *, at_start: bool = False) -> None:
-        """A later agent's tool server has not named its tools, so then only a slip is caught."""
+    def __missing__(self, name: str) -> _Swap:
+        return partial(_GuardedTool, guard=self._refuse_real_tool)
+
+    def _refuse_real_tool(self) -> None:
+        self._refusal = self._refusal or self._mistake()
+        if self._refusal is not None:
+            raise ToolError(str(self._refusal))
+
+    def _mistake(self) -> ConfigError | None:
         for name in sorted(self.keys() - self._real):
             others = self._real - self.keys()
-            close = difflib.get_close_matches(name, others, 1, 0.85)
-            if self._may_gain_tools and (at_start or not close):
-                continue
-            advice = suggest(name, others) if others else "The agent has no other tool."
-            raise ConfigError(
-                f"no tool is named {name!r}, to be faked. {advice} "
-                "For a tool that the agent's code does not mention, make the tool itself the key."
-            )
+            # A later agent's tool server has not named its tools, so then only a slip is caught.
+            if not self._may_gain_tools or difflib.get_close_matches(name, others, 1, 0.85):
+                advice = suggest(name, others) if others else "The agent has no other tool."
+                return ConfigError(
+                    f"no tool is named {name!r}, to be faked. {advice} For a tool that the "
+                    "agent's code does not mention, make the tool itself the key."
+                )
+        return None
+
+    @contextmanager
+    def checking_names(self) -> Iterator[None]:
+        """A refusal also takes the place of whatever failed because of it."""
+        try:
+            yield
+        except Exception as error:
+            if self._refusal is None:
+                raise
+            raise self._refusal from error
+        if mistake := self._refusal or self._mistake():
+            raise mistake
+
+
+class _GuardedTool(FunctionTool):
+    def __init__(self, real: FunctionTool, guard: Callable[[], None]) -> None:
+        vars(self).update(vars(real))
+        self._real, self._guard = real, guard
+
+    def bind(self, arguments: str, context: RunContext) -> Callable[[], Awaitable[object]]:
+        self._guard()
+        return self._real.bind(arguments, context)
 
 
 class _FakedTool(FunctionTool):

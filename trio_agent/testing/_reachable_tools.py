@@ -63,6 +63,6 @@ def _names(code: CodeType) -> Iterator[str]:
 
 def _is_a_librarys(value: type | FunctionType) -> bool:
     module = sys.modules.get(value.__module__)
-    if value.__module__.partition(".")[0] in ("trio_agent", "builtins"):
+    if str(value.__module__).partition(".")[0] in ("trio_agent", "builtins"):
         return True
     return str(getattr(module, "__file__", None)).startswith(_LIBRARIES)

@@ -174,17 +174,16 @@ async def open_simulation(
     plan = Plan(agent, caller, graph.with_options(options or {}), userdata, script.call.id, folder)
     plan.fakes, plan.on_agent = swaps, _cast.drop_named_providers
     block_left, done = trio.Event(), trio.Event()
-    async with open_service_nursery() as nursery, open_planned_session(plan, None) as session:
-        swaps.check_names(at_start=True)
-        simulation = Simulation(cast, session, caller)
-        nursery.start_soon(simulation._collect, session.events(), done)
-        nursery.start_soon(simulation._play, block_left)
-        if script.call.audio or script.call.stalls or record is not None:
-            nursery.start_soon(caller.send_audio, *script.user)
-        yield simulation
-        block_left.set()
-        await done.wait()
-    swaps.check_names()
+    with swaps.checking_names():
+        async with open_service_nursery() as nursery, open_planned_session(plan, None) as session:
+            simulation = Simulation(cast, session, caller)
+            nursery.start_soon(simulation._collect, session.events(), done)
+            nursery.start_soon(simulation._play, block_left)
+            if script.call.audio or script.call.stalls or record is not None:
+                nursery.start_soon(caller.send_audio, *script.user)
+            yield simulation
+            block_left.set()
+            await done.wait()
     simulation._result = Result(
         script, simulation.events, requests, caller.played, caller.transfers, session.userdata
     )
