@@ -1,18 +1,18 @@
 """The LLM actor: one speech's text, as sentences."""
 
-import math
-from collections.abc import AsyncIterable, Sequence
+from collections.abc import AsyncIterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import trio
 from attrs import define, field
 
-from .core.attempts import Watchdog, as_fault, run_request
-from .core.channels import CallbackChannel, for_each, receive_until, send_eagerly
+from .core.attempts import DeadlineMissed, Watchdog, as_fault, run_request
+from .core.channels import for_each, receive_until, send_eagerly
 from .core.mailbox import Outbox
 from .errors import ProviderError
 from .messages.audio import AudioFrame, Flush
-from .messages.chat import FunctionCall, LLMChunk, LLMRequest, ReplyId, Usage
+from .messages.chat import FunctionCall, LLMChunk, LLMRequest, ProviderData, ReplyId, Usage
 from .messages.commands import SupervisorInput
 from .messages.events import LLMRequested, MetricsCollected
 from .messages.metrics import LLMMetrics
@@ -25,16 +25,24 @@ from .messages.speech import (
     StartSpeech,
 )
 from .ports import LLM
+from .text.hidden import HiddenTextFilter
 from .text.sentences import SentenceSplitter
+from .text.words import has_words
 
-SENTENCE_WAIT = 0.15
-"""How long text that looks like a whole sentence waits for the token that would confirm it."""
+_LONGEST_THOUGHT = 6
+"""Signs of life, such as hidden reasoning, put off the deadline to at most this many times over."""
+_LONGEST_PREFIX = 1000
 
 
 async def llm(
-    job: StartSpeech, out: trio.MemorySendChannel[ReplyPart], reports: Outbox[SupervisorInput]
+    job: StartSpeech,
+    out: trio.MemorySendChannel[ReplyPart],
+    reports: Outbox[SupervisorInput],
+    *,
+    has_readers: bool = False,
 ) -> None:
-    if job.speaks_itself:
+    """A model with its own voice needs no sentences, unless users' actors read its text."""
+    if job.speaks_itself and not has_readers:
         return await _produce(job, out, reports)
     tokens, to_split = trio.open_memory_channel[ReplyPart](256)
     async with trio.open_nursery() as nursery:
@@ -79,11 +87,99 @@ async def _read_script(
 
 
 @define
-class _Answer:
-    began: float
-    first_at: float | None = None
-    usage: Usage = field(factory=Usage)
+class _Answer(trio.abc.SendChannel[LLMChunk]):
+    """One attempt's chunks. Only words, audio and calls are an answer: blank text is not."""
+
+    _job: StartSpeech
+    _out: trio.MemorySendChannel[ReplyPart]
+    _reports: Outbox[SupervisorInput]
+    _watchdog: Watchdog
+    _filter: HiddenTextFilter | None
+    _began: float = field(factory=trio.current_time)
+    _first_at: float | None = None
+    _progress_at: float = field(factory=trio.current_time)
+    _prefix: str = ""
+    """Text before the first word. It is held so that the attempt can still be repeated."""
+    _usage: Usage | None = None
+    _tokens: list[str] = field(factory=list)
     calls: list[FunctionCall] = field(factory=list)
+    provider_data: Mapping[str, Any] = field(factory=dict)
+
+    async def aclose(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+    async def send(self, chunk: LLMChunk) -> None:
+        if isinstance(chunk, Usage):
+            # With no checkpoint, since a provider that is being cancelled still reports its usage.
+            self._usage = chunk
+            return
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if isinstance(chunk, str):
+            await self._take_text(chunk)
+        elif isinstance(chunk, ProviderData):
+            self.provider_data = chunk.data
+        elif isinstance(chunk, ReplyId):
+            self._reports.post(ReplyNamed(self._job.speech_id, chunk.item_id))
+        elif isinstance(chunk, FunctionCall):
+            self.calls.append(chunk)
+            self._note_progress()
+        elif isinstance(chunk, AudioFrame):
+            await self._pass_on(chunk)
+        elif isinstance(chunk, Flush):
+            await self._pass_on_held()
+            await self._watchdog.send(self._out, chunk)
+        elif chunk is not None:
+            raise ProviderError(f"it sent {type(chunk).__name__}, not text", retryable=False)
+
+    async def _take_text(self, token: str) -> None:
+        self._tokens.append(token)
+        text = self._filter.push(token) if self._filter else token
+        if has_words(text):
+            return await self._pass_on(text)
+        if not self._watchdog.produced:
+            self._prefix = (self._prefix + text)[-_LONGEST_PREFIX:]
+        elif text:
+            await self._watchdog.send(self._out, text)
+        if not token or has_words(token):
+            longest = _LONGEST_THOUGHT * self._job.timeouts.llm_first_token
+            if trio.current_time() - self._progress_at > longest:
+                raise DeadlineMissed(f"it thought for over {longest:g} s with no answer")
+            self._watchdog.restart()
+
+    def _note_progress(self) -> None:
+        self._progress_at = trio.current_time()
+        if self._first_at is None:
+            self._first_at = self._progress_at
+            self._reports.post(Milestone(self._job.speech_id, "first_token"))
+        self._watchdog.restart()
+
+    async def _pass_on(self, part: str | AudioFrame) -> None:
+        self._watchdog.produced = True
+        self._note_progress()
+        if self._prefix:
+            prefix, self._prefix = self._prefix, ""
+            await self._watchdog.send(self._out, prefix)
+        await self._watchdog.send(self._out, part)
+
+    async def _pass_on_held(self) -> None:
+        rest = self._filter.finish() if self._filter else ""
+        if not self._watchdog.produced:
+            rest, self._prefix = (self._prefix + rest).strip(), ""
+        if rest:
+            await self._pass_on(rest)
+
+    async def finish(self) -> None:
+        await self._pass_on_held()
+        if self._filter and self._filter.hid_something and self._first_at is None:
+            raise ProviderError("it gave only reasoning, or a tool call written as text")
+
+    def metrics(self, provider: LLM, request: LLMRequest, *, cancelled: bool) -> LLMMetrics:
+        now, usage = trio.current_time(), self._usage or Usage()
+        ttft = (now if self._first_at is None else self._first_at) - self._began
+        tokens = (usage.prompt_tokens, usage.completion_tokens)
+        return LLMMetrics(
+            self._job.speech_id, provider.label, ttft, now - self._began, *tokens, cancelled
+        )
 
 
 async def _attempt(
@@ -94,42 +190,25 @@ async def _attempt(
     provider: LLM,
     watchdog: Watchdog,
 ) -> None:
-    answer = _Answer(trio.current_time())
+    hides = job.tts_text.filter and not job.speaks_itself
+    answer = _Answer(
+        job, out, reports, watchdog, HiddenTextFilter(request.tools) if hides else None
+    )
 
-    async def take(chunk: LLMChunk) -> None:
-        if isinstance(chunk, Usage):
-            answer.usage = chunk
-        elif isinstance(chunk, ReplyId):
-            reports.post(ReplyNamed(job.speech_id, chunk.item_id))
-        elif chunk != "" and answer.first_at is None:
-            answer.first_at = trio.current_time()
-            reports.post(Milestone(job.speech_id, "first_token"))
-        if isinstance(chunk, FunctionCall):
-            answer.calls.append(chunk)
-        elif chunk != "" and isinstance(chunk, str | Flush | AudioFrame):
-            watchdog.produced = True
-            await watchdog.send(out, chunk)
-        watchdog.restart()
-
-    def measure(*, cancelled: bool) -> None:
-        now, usage = trio.current_time(), answer.usage
-        ttft = (now if answer.first_at is None else answer.first_at) - answer.began
-        tokens = (usage.prompt_tokens, usage.completion_tokens)
-        metrics = LLMMetrics(
-            job.speech_id, provider.label, ttft, now - answer.began, *tokens, cancelled
-        )
-        reports.post(MetricsCollected(metrics))
+    async def generate() -> None:
+        await provider.generate(request, answer)
+        await answer.finish()
 
     tools = tuple(sorted(tool.name for tool in request.tools))
     reports.post(LLMRequested(tools, job.preemptive, job.speech_id))
     try:
-        await watchdog.run(partial(provider.generate, request, CallbackChannel(take)))
+        await watchdog.run(generate)
     except trio.Cancelled:
-        measure(cancelled=True)
+        reports.post(MetricsCollected(answer.metrics(provider, request, cancelled=True)))
         raise
-    measure(cancelled=False)
-    if answer.calls:
-        reports.post(ReplyGenerated(job.speech_id, tuple(answer.calls)))
+    reports.post(MetricsCollected(answer.metrics(provider, request, cancelled=False)))
+    if answer.calls or answer.provider_data:
+        reports.post(ReplyGenerated(job.speech_id, tuple(answer.calls), answer.provider_data))
 
 
 async def _split(
@@ -138,6 +217,7 @@ async def _split(
     out: trio.MemorySendChannel[ReplyPart],
 ) -> None:
     splitter = job.stages.sentence_splitter()
+    splitter.language = job.stages.language
     while True:
         try:
             token = await _next_token(tokens, splitter)
@@ -146,6 +226,8 @@ async def _split(
         parts: Sequence[ReplyPart]
         if isinstance(token, Flush):
             parts = [*splitter.finish(), token]
+        elif isinstance(token, AudioFrame):
+            parts = [token]
         else:
             parts = splitter.push(token) if isinstance(token, str) else splitter.release()
         for part in parts:
@@ -161,5 +243,5 @@ async def _next_token(
     try:
         return tokens.receive_nowait()
     except trio.WouldBlock:
-        wait = SENTENCE_WAIT if splitter.looks_finished else math.inf
+        wait = splitter.longest_wait
     return next(iter(await receive_until(tokens, trio.current_time() + wait)), None)

@@ -48,20 +48,20 @@ class _Track:
 
     def read(self, limit: float) -> None:
         segment = self.segment
-        while not segment.ended and segment.tape.length - segment.sent < limit * segment.rate:
+        while not segment.ended and segment.audio.length - segment.sent < limit * segment.rate:
             try:
                 item = self.items.receive_nowait()
             except trio.WouldBlock:
                 return
             except trio.EndOfChannel:
                 self.exhausted = True
-                return segment.end(failed=bool(segment.text or segment.tape.length))
+                return segment.end(failed=bool(segment.text or segment.audio.length))
             if isinstance(item, AudioFrame):
-                segment.tape.append(item.samples)
+                segment.audio.append(item.samples)
             elif isinstance(item, Word):
                 segment.add_word(item)
             elif isinstance(item, s.SegmentText):
-                segment.add_text(item.text)
+                segment.add_text(item.text, item.rewrites)
                 segment.silent = item.silent
             else:
                 segment.end(failed=False)
@@ -73,7 +73,7 @@ class _Track:
         if not (self.segment.ended and is_whole) or self.items.statistics().open_send_channels:
             return math.inf
         samples = sum(len(item.samples) for item in later if isinstance(item, AudioFrame))
-        return (self.segment.tape.length + samples) / self.segment.rate
+        return (self.segment.audio.length + samples) / self.segment.rate
 
 
 class _Player:
@@ -105,6 +105,8 @@ class _Player:
                     )
             case s.SetHoldAudio(audio):
                 self._hold.change(audio, now)
+            case s.SetBackgroundAudio(audio):
+                self._output.set_background(audio)
 
     def _samples(self, seconds: float) -> int:
         return round(seconds * self._rate)
@@ -126,16 +128,16 @@ class _Player:
     def _rewind(self, track: _Track, *, seamless: bool) -> None:
         segment = track.segment
         segment.sent = max(
-            segment.sent - self._output.retract(seamless=seamless), segment.tape.first
+            segment.sent - self._output.retract(seamless=seamless), segment.audio.first
         )
 
     def _silence(self, track: _Track, now: float) -> bool:
         """Stop the audio with a fade. False if the listener is getting the very end anyway."""
         segment, fade = track.segment, self._samples(FADE)
         self._rewind(track, seamless=False)
-        if segment.ended and segment.sent == segment.tape.length:
+        if segment.ended and segment.sent == segment.audio.length:
             return False
-        tail = segment.tape.read(segment.sent, segment.sent + fade)
+        tail = segment.audio.read(segment.sent, segment.sent + fade)
         self._output.send(
             track.ramp.towards(0.0, segment.sent, fade).apply(tail, segment.sent), now
         )
@@ -189,13 +191,21 @@ class _Player:
 
     def pump(self, now: float) -> tuple[float, float]:
         """Send what is due. Returns when to look again: roughly, and exactly."""
+        rough, exact = self._pump_speech(now)
+        track = self._current
+        goes_on = bool(
+            track and track.segment.started and not (track.silenced or track.segment.ended)
+        )
+        return min(rough, self._output.fill(now, speech_goes_on=goes_on)), exact
+
+    def _pump_speech(self, now: float) -> tuple[float, float]:
         while (track := self._current) and not track.silenced:
             segment = track.segment
             if track.gate != "open" and not segment.started:
                 break
             track.read(_READ_AHEAD)
             self._send(track, now)
-            if segment.started and not (segment.ended and segment.sent == segment.tape.length):
+            if segment.started and not (segment.ended and segment.sent == segment.audio.length):
                 return self._next_wake(track, now), math.inf
             if segment.started and now < self._output.heard_by - SLACK:
                 return self._next_wake(track, now), self._output.heard_by
@@ -208,7 +218,7 @@ class _Player:
         segment = track.segment
         if segment.silent:
             return self._show(track, None)
-        if not segment.started and segment.tape.length:
+        if not segment.started and segment.audio.length:
             self._hold.stop(now)
             reason = "next_segment" if track.started else track.reason
             segment.started = track.started = True
@@ -216,7 +226,7 @@ class _Player:
             self._reports.post(e.PlaybackStarted(track.id, reason))
         if segment.started:
             index = segment.sent
-            if index < segment.tape.length and (room := self._output.room(now)):
+            if index < segment.audio.length and (room := self._output.room(now)):
                 samples = segment.take(room, keep=self._output.retractable)
                 self._output.send(track.ramp.apply(samples, index), now)
             self._show(track, self._position(track, now))
@@ -228,7 +238,7 @@ class _Player:
     def _next_wake(self, track: _Track, now: float) -> float:
         segment = track.segment
         wake = math.inf if track.stalled else self._output.heard_by + _STALL
-        if segment.sent < segment.tape.length:
+        if segment.sent < segment.audio.length:
             wake = self._output.refill_at
         word, sent = segment.next_word_at(), segment.sent / self._rate
         # A word's event can ride on a refill that is close, which saves a wake-up.

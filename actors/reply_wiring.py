@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import trio
-from attrs import evolve, frozen
+from attrs import define, evolve, frozen
 
 from . import llm, tts
 from .audio.resample import Resampler
@@ -16,12 +16,14 @@ from .core.mailbox import Outbox
 from .core.watchers import Watcher
 from .errors import describe
 from .messages.audio import AudioFrame
+from .messages.chat import LLMRequest
 from .messages.commands import SupervisorInput
 from .messages.speech import (
     CutSpeech,
     SegmentEnd,
     SetGate,
     StageFailed,
+    StageWorked,
     StartSpeech,
     StartSynthesis,
     TrackItem,
@@ -113,22 +115,32 @@ async def speak(
         nursery.start_soon(write)
         await receive_eagerly(go)
         await speech.synthesize(to_speak, track)
+        speech.report_actors()
         items.close()
         watchers.end(job.speech_id)
         track.wake_playout()
         nursery.cancel_scope.cancel()
 
 
-@frozen
+@define
 class _Speech:
     _channels: CallChannels
     _job: StartSpeech
     _reports: Outbox[SupervisorInput]
+    _has_failed: bool = False
+
+    def report_actors(self) -> None:
+        """Only faults in a row close the call. An apology that gets through proves nothing."""
+        in_line = self._channels.in_line
+        has_actors = in_line.get("reply_text") or in_line.get("reply_audio")
+        if has_actors and isinstance(self._job.source, LLMRequest) and not self._has_failed:
+            self._reports.post(StageWorked("actor", None))
 
     async def write(self, out: Any) -> None:
         if not self._channels.in_line.get("reply_text"):
             return await self._stage("llm", llm.llm, out)
-        await self._through("reply_text", str, partial(self._stage, "llm", llm.llm), out.send)
+        produce = partial(self._stage, "llm", partial(llm.llm, has_readers=True))
+        await self._through("reply_text", str, produce, out.send)
 
     async def synthesize(self, text: trio.MemoryReceiveChannel[Any], track: tts.Track) -> None:
         if not self._channels.in_line.get("reply_audio"):
@@ -159,8 +171,8 @@ class _Speech:
 
         async with open_service_nursery() as nursery:
             nursery.start_soon(run_stage)
-            actors = self._channels.in_line[edge]
-            if failure := await run_in_line(actors, edge, kind, source, forward):
+            actors, idle = self._channels.in_line[edge], self._job.timeouts.stream_idle
+            if failure := await run_in_line(actors, edge, kind, source, forward, idle):
                 self._fail("actor", failure)
 
     async def _stage(self, stage: str, actor: Any, *args: object) -> None:
@@ -172,4 +184,5 @@ class _Speech:
             self._fail(stage, error)
 
     def _fail(self, stage: str, error: Exception) -> None:
+        self._has_failed = True
         self._reports.post(StageFailed(stage, describe(error), True, None, self._job.speech_id))

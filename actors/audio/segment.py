@@ -1,16 +1,18 @@
-"""One stretch of a speech: its audio, its text, and which words a position in it has covered."""
+"""One segment of a speech: its audio, its text, and which words a position in it has covered."""
 
 import bisect
 from collections import deque
+from collections.abc import Sequence
+from itertools import accumulate
 from operator import itemgetter
 
 import numpy as np
-from attrs import define, field
+from attrs import Factory, define, field
 
 from ..messages.audio import Samples
 from ..messages.transcripts import Word
-from ..text.timing import time_words
-from ..text.words import WordSplitter, word_ends
+from ..text.timing import Rewrite, TimedText
+from ..text.words import WordSplitter
 
 _WORD_SLACK = 0.001
 
@@ -46,22 +48,26 @@ class SampleBuffer:
 class Segment:
     rate: int
     _split_words: WordSplitter
-    tape: SampleBuffer = field(factory=SampleBuffer)
-    text: str = ""
+    audio: SampleBuffer = field(factory=SampleBuffer)
     sent: int = 0
     started: bool = False
     ended: bool = False
     failed: bool = False
     silent: bool = False
-    _spoken: list[Word] = field(factory=list)
+    _text: TimedText = Factory(lambda self: TimedText(self._split_words), takes_self=True)
     _timed: list[tuple[Word, int]] | None = None
     _shown: int = 0
 
-    def add_text(self, text: str) -> None:
-        self.text, self._timed = self.text + text, None
+    @property
+    def text(self) -> str:
+        return self._text.text
+
+    def add_text(self, text: str, rewrites: Sequence[Rewrite] = ()) -> None:
+        self._text.add_text(text, rewrites)
+        self._timed = None
 
     def add_word(self, word: Word) -> None:
-        self._spoken.append(word)
+        self._text.add_word(word)
         self._timed = None
 
     def end(self, *, failed: bool) -> None:
@@ -69,18 +75,17 @@ class Segment:
 
     def take(self, count: int, keep: int) -> Samples:
         """The next samples. Of those sent so far, the last `keep` can be read again."""
-        samples = self.tape.read(self.sent, self.sent + count)
+        samples = self.audio.read(self.sent, self.sent + count)
         self.sent += len(samples)
-        self.tape.forget_before(self.sent - keep)
+        self.audio.forget_before(self.sent - keep)
         return samples
 
     def _words(self) -> list[tuple[Word, int]]:
         """Each written word with its time, and the index in the text at which it ends."""
         if self._timed is None:
-            ends = word_ends(self.text, self._split_words)
-            written = [self.text[a:b] for a, b in zip([0, *ends], ends, strict=False)]
-            length = self.tape.length / self.rate if self.ended and not self.failed else None
-            self._timed = list(zip(time_words(written, self._spoken, length), ends, strict=True))
+            length = self.audio.length / self.rate if self.ended and not self.failed else None
+            words = self._text.words(length)
+            self._timed = list(zip(words, accumulate(len(w.text) for w in words), strict=True))
         return self._timed
 
     def heard(self, position: float) -> str:

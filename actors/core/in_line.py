@@ -1,8 +1,9 @@
 """Users' actors that stand in an edge. If one fails, nothing more passes: it may be a redactor."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -10,13 +11,17 @@ import trio
 from attrs import frozen
 from trio.abc import ReceiveChannel, SendChannel
 
+from ..audio.samples import playable
 from ..errors import TrioAgentError, describe, leaves
+from ..messages.audio import AudioFrame
+from .attempts import Watchdog
 from .channels import CallbackChannel, send_eagerly
 
 logger = logging.getLogger("trio_agent")
 
 _BETWEEN_ACTORS = 16
 Forward: TypeAlias = Callable[[Any], Awaitable[None]]
+_Waiting: TypeAlias = Callable[[], AbstractContextManager[None]]
 
 
 @frozen
@@ -37,12 +42,22 @@ def blame_actor(name: str, edge: str, error: BaseException) -> ActorFailed:
 class _Inbox(ReceiveChannel[Any]):
     """Gives an actor the edge's public messages. The engine's own go round it, in their place."""
 
-    def __init__(self, source: trio.MemoryReceiveChannel[Any], kind: type, forward: Forward):
-        self._source, self._kind, self._forward = source, kind, forward
+    def __init__(
+        self,
+        source: trio.MemoryReceiveChannel[Any],
+        kind: type,
+        forward: Forward,
+        waiting: _Waiting,
+    ):
+        self._source, self._kind, self._forward, self._waiting = source, kind, forward, waiting
         self.last: object = None
         """A closing mark, which must follow whatever the actor sends when its inbox ends."""
 
     async def receive(self) -> Any:
+        with self._waiting():
+            return await self._next_message()
+
+    async def _next_message(self) -> Any:
         while not isinstance(message := await self._source.receive(), self._kind):
             left = self._source.statistics()
             if left.open_send_channels or left.current_buffer_used:
@@ -61,16 +76,21 @@ async def _run(
     kind: type,
     source: trio.MemoryReceiveChannel[Any],
     forward: Forward,
+    idle: float,
 ) -> None:
+    watchdog = Watchdog(idle, idle)
+    waiting: _Waiting = nullcontext if idle == math.inf else watchdog.paused
+
     async def send(message: object) -> None:
         if not isinstance(message, kind):
             raise TrioAgentError(f"it sent {type(message).__name__}, not {kind.__name__}")
-        await forward(message)
+        with waiting():
+            await forward(playable(message) if isinstance(message, AudioFrame) else message)
 
-    inbox = _Inbox(source, kind, forward)
+    inbox = _Inbox(source, kind, forward, waiting)
     try:
         with suppress(trio.EndOfChannel):
-            await actor.run(inbox, CallbackChannel(send))
+            await watchdog.run(partial(actor.run, inbox, CallbackChannel(send)))
         async for _ in inbox:
             raise TrioAgentError("it returned before its inbox ended")
     except Exception as error:
@@ -86,15 +106,19 @@ async def run_in_line(
     kind: type,
     source: trio.MemoryReceiveChannel[Any],
     forward: Forward,
+    idle: float = math.inf,
 ) -> ActorFailed | None:
-    """Pass `source` through the actors until it ends, or until one of them fails."""
+    """Pass `source` through the actors until it ends, or until one of them fails.
+
+    An actor that neither reads nor sends for `idle` seconds has failed.
+    """
 
     async def run_into(
         actor: UserActor,
         inbox: trio.MemoryReceiveChannel[Any],
         sender: trio.MemorySendChannel[Any],
     ) -> None:
-        await _run(actor, edge, kind, inbox, partial(send_eagerly, sender))
+        await _run(actor, edge, kind, inbox, partial(send_eagerly, sender), idle)
         sender.close()
 
     failure = None
@@ -104,7 +128,7 @@ async def run_in_line(
                 sender, receiver = trio.open_memory_channel[Any](_BETWEEN_ACTORS)
                 nursery.start_soon(run_into, actor, source, sender)
                 source = receiver
-            await _run(actors[-1], edge, kind, source, forward)
+            await _run(actors[-1], edge, kind, source, forward, idle)
     except* ActorFailed as group:
         failure = ActorFailed(str(leaves(group)[0]))
     return failure

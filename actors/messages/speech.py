@@ -1,18 +1,19 @@
 """What passes along one speech's pipeline, and between playout and the supervisor."""
 
 import math
-from collections.abc import AsyncIterable
-from typing import Literal, TypeAlias
+from collections.abc import AsyncIterable, Mapping
+from typing import Any, Literal, TypeAlias
 
 import trio
 from attrs import field, frozen
 
 from ..ports import LLM, TTS
+from ..text.timing import Rewrite
 from ..text.words import WordSplitter
 from .agents import Stages
 from .audio import AudioFrame, Flush
 from .chat import FunctionCall, LLMRequest
-from .options import Timeouts
+from .options import Timeouts, TTSText
 from .transcripts import Word
 
 Script: TypeAlias = str | AsyncIterable[str | Flush]
@@ -25,6 +26,8 @@ class SegmentText:
     text: str
     silent: bool = False
     """There is no TTS, so showing the text delivers it."""
+    rewrites: tuple[Rewrite, ...] = field(default=(), repr=False)
+    """The spans of `text` that the voice says differently."""
 
 
 @frozen
@@ -48,6 +51,7 @@ class StartSpeech:
     preemptive: bool = False
     recording: AsyncIterable[AudioFrame] | None = field(default=None, repr=False)
     """Played in place of the TTS's audio."""
+    tts_text: TTSText = field(default=TTSText(), repr=False)
 
     @property
     def speaks_itself(self) -> bool:
@@ -139,6 +143,8 @@ class Milestone:
 class ReplyGenerated:
     speech_id: str
     calls: tuple[FunctionCall, ...]
+    provider_data: Mapping[str, Any] = field(factory=dict, repr=False)
+    """To be stored with the reply's message."""
 
 
 @frozen

@@ -2,6 +2,7 @@
 
 import re
 
+from .emphasis import CODE, find_sentence_opener, without_pairs
 from .words import has_words
 
 _PICTURE = (
@@ -20,7 +21,24 @@ _ESCAPE = re.compile(r"\\([\\`*_{}\[\]()#+.!|>~$-])")
 _AUTOLINK = re.compile(r"<((?:https?://|mailto:)[^\s<>]+)>")
 _TAG = re.compile(r"</?(?:b|i|u|em|strong|code|sub|sup)>")
 _BREAK = re.compile(r"<br\s*/?>")
-_EMPHASIS = re.compile(r"\*+|_+|`+|~~+")
+_PLAIN_BRACKETS = re.compile(r"(?<!\])\[[^\[\]]*\](?![(\[])")
+_STRAY_MARKS = re.compile(r"`+|~~+")
+_LONE_KEY = re.compile(r"\s*[*#][.,!?]?\s*")
+
+# Private-use characters stand in for what no rule here may touch: voice tags, and literal marks.
+PLACEHOLDER = re.compile("[\U000f0000-\U000fffff]")
+_LITERAL_MARKS = "*_~`[]()<>"
+_PROTECT = {ord(mark): 0x100000 + ord(mark) for mark in _LITERAL_MARKS}
+_RESTORE = {hidden: mark for mark, hidden in _PROTECT.items()}
+
+
+def placeholder(number: int) -> str:
+    return chr(0xF0000 + number)
+
+
+def is_speakable(text: str) -> bool:
+    """It has a word, or is the name of a phone's key."""
+    return has_words(text) or bool(_LONE_KEY.fullmatch(text))
 
 
 class SpeechCleaner:
@@ -29,6 +47,8 @@ class SpeechCleaner:
     def __init__(self) -> None:
         self._at_line_start = True
         self._in_table_row = False
+        self._in_code_block = False
+        self._open_emphasis = ""
         self._open_brackets = 0
         self._after_bracket = False
         self._target_depth = 0
@@ -40,24 +60,44 @@ class SpeechCleaner:
             if number:
                 self._begin_line()
             lines.append(self._clean_line(line))
-        return " ".join(" ".join(filter(has_words, lines)).split())
+        kept = [line for line in lines if is_speakable(line) or PLACEHOLDER.search(line)]
+        return " ".join(" ".join(kept).split())
 
     def _begin_line(self) -> None:
         # A link that is never closed must not swallow the rest of the reply.
         self._at_line_start, self._after_bracket, self._target_depth = True, False, 0
+        self._open_emphasis = ""
 
     def _clean_line(self, line: str) -> str:
         if self._at_line_start and line.strip():
             self._at_line_start = False
             self._in_table_row = line.lstrip().startswith("|")
-            if _FENCE.match(line) or _LINK_DEFINITION.match(line):
+            if is_fence := bool(_FENCE.match(line)):
+                self._in_code_block = not self._in_code_block
+            if is_fence or _LINK_DEFINITION.match(line) or line.strip() in ("*", "#"):
                 return ""
             line = _LINE_MARKERS.sub("", line, count=1)
         if self._in_table_row:
             line = ", ".join(filter(None, map(str.strip, line.split("|"))))
-        line = self._without_links(_ESCAPE.sub(r"\1", line))
+        if self._in_code_block:
+            line = line.translate(_PROTECT)
+        line = _ESCAPE.sub(lambda found: found[1].translate(_PROTECT), line)
+        line = CODE.sub(lambda found: found[2].translate(_PROTECT), line)
+        line = _PLAIN_BRACKETS.sub(lambda found: _protect_ends(found[0]), line)
+        line = self._without_emphasis(self._without_links(line))
         line = _BREAK.sub(" ", _TAG.sub("", _AUTOLINK.sub(r"\1", line)))
-        return _without_emoji(_EMPHASIS.sub(_keep_if_meant, line))
+        return _without_emoji(_STRAY_MARKS.sub("", line)).translate(_RESTORE)
+
+    def _without_emphasis(self, line: str) -> str:
+        if self._open_emphasis:
+            closer = rf"(?<![\s*_]){re.escape(self._open_emphasis)}(?![A-Za-z0-9*_])"
+            line, closed = re.subn(closer, "", line, count=1)
+            self._open_emphasis = "" if closed else self._open_emphasis
+        line = without_pairs(line)
+        if opener := find_sentence_opener(line):
+            self._open_emphasis = opener[1]
+            return line[: opener.start()] + line[opener.end() :]
+        return line
 
     def _without_links(self, line: str) -> str:
         kept, position = [], 0
@@ -92,13 +132,8 @@ def _neighbours(found: re.Match[str]) -> tuple[str, str]:
     return found.string[start - 1 : start], found.string[end : end + 1]
 
 
-def _keep_if_meant(found: re.Match[str]) -> str:
-    """Marks are judged by their neighbours, since their partner may be in another piece."""
-    marks, (before, after) = found[0], _neighbours(found)
-    if marks[0] == "_":
-        return marks if before.isalnum() and after.isalnum() else ""
-    is_product = (before.isspace() and after.isspace()) or (before.isdigit() and after.isdigit())
-    return marks if marks[0] == "*" and is_product else ""
+def _protect_ends(text: str) -> str:
+    return text[0].translate(_PROTECT) + text[1:-1] + text[-1].translate(_PROTECT)
 
 
 def _without_emoji(line: str) -> str:

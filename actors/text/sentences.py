@@ -1,24 +1,35 @@
 """Cuts a stream of tokens into the pieces that a TTS speaks."""
 
+import math
 import re
 from collections.abc import Callable
 
+from .emphasis import is_inside_pair, is_inside_strike
+from .voice_tags import is_inside_element
 from .words import has_words
 
+SENTENCE_WAIT = 0.15
+"""How long text that looks like a whole sentence waits for the token that would confirm it."""
+DOUBTFUL_WAIT = 0.6
+"""The same for text that could as well go on, such as "order 45." or "write to anna."."""
 _LONGEST_PIECE = 300
+_LONGEST_ELEMENT = 1000
+_SHORTEST_THAI_CLAUSE = 6
+_SHORTEST_THAI_SENTENCE = 20
+_THAI_ENDINGS = ("ครับ", "ค่ะ", "คะ")
 
-_STOPS = ".!?…؟।۔"
-_CLAUSE_MARKS = ",;:—–،"
+_STOPS = ".!?…؟।॥۔։᠃\u037e"
+_CLAUSE_MARKS = ",;:—–،؛՝"
 # These need no space after them.
-_WIDE_STOPS = "。！？．｡"
-_WIDE_CLAUSE_MARKS = "，、；："
+_WIDE_STOPS = "。！？．｡።፧፨។៕။།"
+_WIDE_CLAUSE_MARKS = "，、；：፣፤၊"
 _CLOSERS = "\"'”’»)]}）」』】》*_`~"
 _OPENERS = "\"'“‘«([{*_`~"
 _ENDINGS = frozenset(_STOPS + _CLAUSE_MARKS + _WIDE_STOPS + _WIDE_CLAUSE_MARKS + _CLOSERS)
 
 # A name or an example always follows these.
 _LEADING = re.compile(
-    r"Mrs?|Ms|Mx|Dr|Prof|Rev|Hon|Gen|Sgt|Capt|Lt|Col|Gov|Sen|Rep|Mt|St|Mme|Mlle|Sra|Hr"
+    r"Mrs?|Ms|Mx|Dr|Prof|Rev|Hon|Gen|Sgt|Capt|Lt|Col|Gov|Sen|Rep|Mt|St|Mme|Mlle|Sra|Srta|Dra|Hr|Fr"
     r"|(?i:e\.g|i\.e|vs|cf|z\.b|bzw)|[A-HJ-Z]|(?:[A-Z]\.)+[A-Z](?<!A\.M)(?<!P\.M)"
 )
 # These may also end a sentence, which the next word shows.
@@ -31,7 +42,41 @@ _SHORTENED = re.compile(
 # These are plain words too, unless a number follows.
 _NUMBERED = re.compile(r"no|nr|mar|jun|jul|sat|sun|wed", re.IGNORECASE)
 _LIST_MARKER = re.compile(r"(?:^|[\n:])[\s#>*_(]*(?:\d{1,3}|[a-z]|[IVX]{1,4})$")
-_ADDRESS = re.compile(r"://|^www\b|\w@\w")
+_ADDRESS = re.compile(r"://|^www\b|\w[@./_]\w")
+# After one of these, a word and a dot may be the start of an address or a file's name.
+_ADDRESS_CUE = re.compile(
+    r"(?:\b(?:to|at|on|is|it's|visit|see|open|use|try|from|contact|check(?: out)?"
+    r"|an|unter|à|sur|a|en)"
+    r"|\b(?:e-?mail|mail|address|website|site|link|url|file|domain|username)\b.*|:|^)"
+    r" (?-i:[a-z][a-z\d+-]*)$",
+    re.IGNORECASE,
+)
+# These languages write "3rd" as "3.".
+_DOTTED_ORDINALS = frozenset(
+    (
+        "bs",
+        "cs",
+        "da",
+        "de",
+        "et",
+        "fi",
+        "hr",
+        "hu",
+        "is",
+        "lv",
+        "nb",
+        "nn",
+        "no",
+        "pl",
+        "sk",
+        "sl",
+        "sr",
+        "tr",
+    )
+)
+_ORDINAL = re.compile(r"(?<![\d,:])\d{1,3}$")
+_GERMAN_ORDINAL = re.compile(r"\b(?:[Aa]m|[Vv]om|[Zz]u[mr]|[Dd]e[mnr]|[Ii]m) \d{1,2}$")
+_CLOSING_TAGS = re.compile(r"(?:</[\w:-]+>|<[^<>]*/>)+$")
 
 
 class SentenceSplitter:
@@ -39,8 +84,12 @@ class SentenceSplitter:
 
     The pieces, joined, are exactly the text that came in, and they do not depend on how it was
     split into tokens. Space between two sentences starts the second. To split text your own way,
-    subclass this and override its four public members.
+    subclass this and override `push`, `finish`, `looks_finished` and `release`.
     """
+
+    language: str | None = None
+    """The agent's language. It is set before the first token."""
+    _held = ""
 
     def __init__(self) -> None:
         self._held = ""
@@ -66,14 +115,35 @@ class SentenceSplitter:
     @property
     def looks_finished(self) -> bool:
         """The held text ends like a sentence, and only the next token would prove it."""
-        body, marks = _split_ending(self._held.rstrip())
-        if not has_words(body) or _ADDRESS.search(word := _last_word(body)):
+        held = self._held.rstrip()
+        if not self._may_be_finished() or is_inside_pair(held) or _is_thai(held[-1]):
             return False
+        body, marks = _split_ending(_CLOSING_TAGS.sub("", held))
         if marks in (".", "．"):
-            return not (
-                body[-1].isdigit() or _LEADING.fullmatch(word) or _SHORTENED.fullmatch(word)
-            )
-        return bool(marks) and marks[-1] in _STOPS + _WIDE_STOPS
+            word = _last_word(body)
+            is_address = _ADDRESS.search(word) or _ADDRESS_CUE.search(body)
+            may_go_on = body[-1].isdigit() or _SHORTENED.fullmatch(word)
+            return not (may_go_on or (is_address and held == self._held))
+        return not _ADDRESS.search(_last_word(body))
+
+    @property
+    def longest_wait(self) -> float:
+        """How long to wait for the next token, in seconds, before calling `release`."""
+        if self.looks_finished:
+            return SENTENCE_WAIT
+        return DOUBTFUL_WAIT if self._may_be_finished() else math.inf
+
+    def _may_be_finished(self) -> bool:
+        held = self._held.rstrip()
+        body, marks = _split_ending(_CLOSING_TAGS.sub("", held))
+        if not marks:
+            # Thai has no stop to wait for. Its sentences end in a space or a polite particle.
+            return _is_thai(held[-1:]) and (held != self._held or held.endswith(_THAI_ENDINGS))
+        if marks[-1] not in _STOPS + _WIDE_STOPS or not has_words(body) or _must_go_on(held):
+            return False
+        word = _last_word(body)
+        is_title = _LEADING.fullmatch(word) and len(word) > 1 and word != "St" and "." not in word
+        return marks != "." or not (is_title or word == "www")
 
     def release(self) -> list[str]:
         """Return the held text now, because the next token is slow to come."""
@@ -88,18 +158,41 @@ class SentenceSplitter:
     def _end_shown_by(self, character: str) -> int:
         """Where a piece ends, now that `character` follows the held text. Zero if nowhere."""
         held = self._held
+        if end := self._possible_end(character):
+            # A line's end closes Markdown, but not a voice's element.
+            is_open = is_inside_element(held) or (
+                character != "\n" and (is_inside_strike(held[:end]) or is_inside_pair(held[:end]))
+            )
+            if not is_open:
+                return end
+        if len(held) < _LONGEST_PIECE or (len(held) < _LONGEST_ELEMENT and _must_go_on(held)):
+            return 0
+        return len(held) if held.endswith(">") else _best_break(held)
+
+    def _possible_end(self, character: str) -> int:
+        held = self._held
         if character == "\n" and has_words(held):
             return len(held.rstrip())
         if self._doubt and not character.isspace():
             (end, confirms), self._doubt = self._doubt, None
             if confirms(character):
                 return end
-        if held[-1:] in _ENDINGS and character not in _ENDINGS and self._ends_before(character):
-            return len(held)
-        return _best_break(held) if len(held) >= _LONGEST_PIECE else 0
+        last = held[-1:]
+        if character == " " and _is_thai(last):
+            if len(held) >= (
+                _SHORTEST_THAI_CLAUSE if self._wants_clause else _SHORTEST_THAI_SENTENCE
+            ):
+                self._doubt = (len(held), _starts_thai_word)
+            return 0
+        may_end = last in _ENDINGS or (last == ">" and character.isspace())
+        return (
+            len(held)
+            if may_end and character not in _ENDINGS and self._ends_before(character)
+            else 0
+        )
 
     def _ends_before(self, character: str) -> bool:
-        body, marks = _split_ending(self._held)
+        body, marks = _split_ending(_CLOSING_TAGS.sub("", self._held))
         if not marks or not has_words(body):
             return False
         mark = marks[-1]
@@ -109,11 +202,35 @@ class SentenceSplitter:
             return not (mark in "．，：" and body[-1].isdigit() and character.isdigit())
         if not character.isspace():
             return mark in "!?" and "\u3040" <= character <= "\u9fff"
+        if marks == "." and self._is_ordinal(body):
+            return False
         verdict = _judge(body, marks)
         if isinstance(verdict, bool):
             return verdict
         self._doubt = (len(self._held), verdict)
         return False
+
+    def _is_ordinal(self, body: str) -> bool:
+        if self.language is None:
+            return bool(_GERMAN_ORDINAL.search(body)) and not body.rstrip("0123456789").endswith(
+                "I am "
+            )
+        name = re.split("[-_]", self.language.lower())[0]
+        return name in _DOTTED_ORDINALS and bool(_ORDINAL.search(body))
+
+
+def _must_go_on(text: str) -> bool:
+    return is_inside_element(text) or is_inside_strike(text)
+
+
+def _is_thai(character: str) -> bool:
+    """Or Lao. Both put a space between sentences, and none between words."""
+    return "\u0e01" <= character <= "\u0eff"
+
+
+def _starts_thai_word(character: str) -> bool:
+    # The two signs repeat the word before them.
+    return _is_thai(character) and character.isalpha() and character not in "ๆໆ"
 
 
 def _judge(body: str, marks: str) -> bool | Callable[[str], bool]:

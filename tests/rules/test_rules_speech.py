@@ -89,7 +89,7 @@ async def test_s5_nodes_rewrite_each_stage_and_pronunciation_stays_out_of_histor
     assert voice.pieces == ["Use sequel."]
 
 
-@pytest.mark.parametrize(("answer", "said"), [("Canned.", ["assistant: Canned."]), (None, [])])
+@pytest.mark.parametrize(("answer", "said"), [("Canned.", ["assistant: Canned."]), ("", [])])
 async def test_s5_llm_node_replaces_or_cancels_the_model(answer, said, autojump_clock):
     class Canned(Agent):
         async def llm_node(self, chat_ctx, tools):

@@ -12,7 +12,7 @@ def clean(*pieces):
 @pytest.mark.parametrize(
     ("text", "spoken"),
     [
-        ("**Bold**, *it*, __b__, _i_, ~~no~~ and `code`.", "Bold, it, b, i, no and code."),
+        ("**Bold**, *it*, __b__, _i_, ~~no~~ and `code`.", "Bold, it, b, i, and code."),
         ("## Title\n> - [x] done\n* two\n---\n1. three", "Title done two 1. three"),
         ("See [the page](https://a.org/x_(y)) or ![a cat](c.png).", "See the page or a cat."),
         ("请看[文档](https://a.org)。", "请看文档。"),
@@ -62,4 +62,4 @@ def test_a_whole_reply_through_the_splitter():
     splitter = SentenceSplitter()
     reply = "# Plan 🎉\n\n1. **Call Dr. Lee.** Then [read this. Now](http://a.org).\n- _Rest_"
     spoken = clean(*splitter.push(reply), *splitter.finish())
-    assert spoken == ["Plan", "1. Call Dr. Lee.", "Then read this.", "Now.", "Rest"]
+    assert spoken == ["Plan", "1. Call Dr. Lee.", "Then read this. Now.", "Rest"]

@@ -1,3 +1,4 @@
+import math
 import random
 
 import pytest
@@ -86,3 +87,36 @@ def test_text_without_stops_is_not_held_for_ever(unit):
 
 def test_a_long_run_is_cut_between_words():
     assert {word for piece in split("seventy " * 200) for word in piece.split()} == {"seventy"}
+
+
+@pytest.mark.parametrize(
+    ("language", "case"),
+    [
+        ("de", "Ihr Termin ist der 3. Oktober im 21. Jahr.| Es war 2020.| Gut."),
+        ("cs-CZ", "Přijďte 3. října.| Ano."),
+        (None, "Kommen Sie am 3. Oktober.| I am 3.| Yes."),
+        ("th", "สวัสดีค่ะ| ร้านของเราเปิดเก้าโมงเช้าทุกวัน ๆ| วันนี้ มีโต๊ะ 2 ตัว"),
+        ("am", "ሰላም ነው።| እንዴት ነህ፧|ደህና"),
+        ("km", "សួស្តី។| អរគុណ"),
+        ("hy", "Բարեւ։| Լավ"),
+    ],
+)
+def test_cuts_in_other_languages(language, case):
+    splitter = SentenceSplitter()
+    splitter.language = language
+    assert splitter.push(case.replace("|", "")) + splitter.finish() == case.split("|")
+
+
+@pytest.mark.parametrize(
+    ("wait", "texts"),
+    [
+        (0.15, ["Let me look up that order.", "Come to Paris.", "Talk to him. ", "ሰላም ነው።"]),
+        (0.6, ["Order 4521.", "At 5 p.m.", "Write to first.", "My email: j.", "On a.org.", "ได้ค่ะ"]),
+        (math.inf, ["Ask Dr.", "Go to www.", "Hi", "It is ~~ten.", "<spell>A."]),
+    ],
+)
+def test_how_long_held_text_waits_for_the_next_token(wait, texts):
+    for text in texts:
+        splitter = SentenceSplitter()
+        splitter._held = text
+        assert splitter.longest_wait == wait, text

@@ -52,8 +52,8 @@ async def _run_node(
     default: Callable[..., _Work],
     out: SendChannel[Any],
     is_for_node: Callable[[object], bool],
-) -> None:
-    """Bookkeeping, such as usage and word times, goes round the node rather than through it."""
+) -> bool:
+    """Usage and word times go round the node, not through it. False if the node returned None."""
 
     async def produce(work: _Work, results: _Results) -> None:
         async def route(item: object) -> None:
@@ -78,6 +78,7 @@ async def _run_node(
             await for_each(output, out.send)
         elif output is not None:
             await out.send(output)
+    return output is not None
 
 
 class _Node(Provider, Generic[P]):
@@ -103,12 +104,15 @@ class NodeLLM(_Node[LLM], LLM):
             edited = evolve(request, items=tuple(chat_ctx), tools=tuple(tools))
             return lambda out: self._provider().generate(edited, out)
 
-        await _run_node(
-            lambda: self._node(ChatContext(request.items), request.tools),
+        chat_ctx = ChatContext(request.items)
+        has_answered = await _run_node(
+            lambda: self._node(chat_ctx, request.tools),
             default,
             chunks,
             lambda chunk: isinstance(chunk, ReplyChunk) and chunk != "",
         )
+        if not has_answered:
+            await default(chat_ctx, request.tools)(chunks)
 
 
 async def _fed_from(
@@ -126,6 +130,12 @@ async def _fed_from(
 
 
 class NodeTTS(_Node[TTS], TTS):
+    def __init__(self, node: Callable[..., Any], inner: TTS | None) -> None:
+        super().__init__(node, inner)
+        if inner is not None:
+            self.takes_ssml, self.takes_bracket_tags = inner.takes_ssml, inner.takes_bracket_tags
+            self.normalizes_text = inner.normalizes_text
+
     async def synthesize(
         self, text: ReceiveChannel[str], chunks: SendChannel[TTSChunk], language: str | None
     ) -> None:
