@@ -6,12 +6,9 @@ import random
 import numpy as np
 import pytest
 import soundfile
-import trio
-import trio.testing
 
-from trio_agent import CommitTurn, open_runtime
+from trio_agent import CommitTurn
 from trio_agent.server._admission import MAX_WAIT
-from trio_agent.server._hosts.batching import BatchedStream
 from trio_agent.server._load import PERIOD, LoadModel, Sample, Verdict
 from trio_agent.server._protocols.carriers import mulaw
 from trio_agent.server._protocols.inbound import Inbound
@@ -102,21 +99,6 @@ def test_only_the_last_ten_seconds_before_the_answer_are_kept():
     assert stream.items[0] == CommitTurn()
     assert stream.samples.tolist() == [5000] * 80000
     assert stream.inbound.ahead == 0
-
-
-@pytest.mark.parametrize(("busy", "reads"), [(False, 50), (True, 26)])
-async def test_a_busy_worker_reads_two_frames_at_a_time(autojump_clock, nursery, busy, reads):
-    async def send():
-        async with client:
-            for step in range(50):
-                await trio.sleep_until(0.005 + step * 0.02)
-                await client.send_all(bytes([step]))
-
-    client, server = trio.testing.memory_stream_pair()
-    nursery.start_soon(send)
-    async with open_runtime() as runtime:
-        chunks = [chunk async for chunk in BatchedStream(server, runtime.ticker, lambda: busy)]
-    assert (b"".join(chunks), len(chunks)) == (bytes(range(50)), reads)
 
 
 def burst(cost, offered, seconds=MAX_WAIT, idle_first=10.0):

@@ -108,6 +108,6 @@ def _log_as_json(level: str) -> None:
     handler.setFormatter(JSONFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("trio_agent").setLevel(level.upper())
-    # LiveKit's SDK warns about much that is normal.
-    logging.getLogger("livekit").setLevel("DEBUG" if level == "debug" else "ERROR")
+    # LiveKit's SDK logs errors for much that is normal.
+    logging.getLogger("livekit").setLevel("DEBUG" if level == "debug" else "CRITICAL")
     logging.captureWarnings(True)

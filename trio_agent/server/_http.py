@@ -1,8 +1,8 @@
 """Requests, responses and sockets, apart from whichever library carries them."""
 
 import json
-from collections.abc import Mapping
-from typing import Protocol, Self
+from collections.abc import Callable, Mapping
+from typing import Protocol, Self, runtime_checkable
 from urllib.parse import parse_qsl
 
 from attrs import field, frozen
@@ -91,6 +91,12 @@ class Socket(Protocol):
 
     async def aclose(self, code: int = 1000, reason: str = "") -> None:
         """Send what is queued and close, within a bounded time."""
+
+
+@runtime_checkable
+class PushingSocket(Socket, Protocol):
+    async def push_to(self, take: Callable[[str | bytes], None]) -> None:
+        """A cheaper loop around `receive`. It ends by raising `SocketClosed`."""
 
 
 class Handshake(Protocol):

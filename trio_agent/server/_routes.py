@@ -11,7 +11,7 @@ from . import _access
 from ._call import Handler
 from ._http import Handshake, Refusal, Request, Response
 from ._logs import logger
-from ._protocols import operations, pages, websocket
+from ._protocols import livekit, operations, pages, websocket
 from ._protocols.carriers.routes import CARRIER_ROUTES
 from ._protocols.route import Route
 from ._protocols.webrtc.routes import WEBRTC_ROUTES, import_libraries
@@ -29,7 +29,7 @@ ROUTES = [
     *CARRIER_ROUTES,
 ]
 
-SERVICES: list[Callable[..., Awaitable[None]]] = []
+SERVICES: list[Callable[..., Awaitable[None]]] = [livekit.take_jobs]
 """Sources of calls that need no request. Each is run as `nursery.start(service, worker)`."""
 
 

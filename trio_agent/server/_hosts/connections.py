@@ -1,25 +1,30 @@
 """Serves plain HTTP and WebSockets on one Trio stream."""
 
-from collections.abc import Callable, Iterator
+import socket
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 
 import h11
 import trio
+import wsproto
 from attrs import evolve
+from wsproto.events import AcceptConnection
+from wsproto.utilities import RemoteProtocolError
 
-from ..._net import websocket as _websocket
+from ..._net.websocket import ABNORMAL, SocketClosed, SocketError
+from ...actors.core.channels import open_service_nursery
 from .. import _routes
 from .._http import BODY_TIMEOUT, Refusal, Request, Response, check_body_size, parse_query
 from .._logs import logger
+from .._settings import Limits
 from .._worker import Worker
-from .batching import BatchedStream
+from .poller import Poller
+from .trio_socket import TrioSocket
 
 _MAX_HEAD = 16384
 _HTTP_TIMEOUT = 5.0
 _MAX_WAITING = 512
-_BATCH_FROM = 0.75
-"""Batching makes input up to 40 ms late, so it is only a relief for a worker near its limit."""
 
 
 class Connections:
@@ -27,24 +32,21 @@ class Connections:
         self._worker = worker
         self._waiting: dict[trio.CancelScope, None] = {}
         """Connections whose request has not come yet, oldest first."""
-        limits = worker.settings.limits
-        self._limits = _websocket.SocketLimits(
-            max_message_size=limits.max_message_size, send_buffer=limits.send_buffer
-        )
+        self._poller = Poller(worker.runtime.ticker)
 
     async def serve(self, stream: trio.SocketStream) -> None:
         """Never raises: one connection's fault must not end the others."""
         try:
-            with suppress(OSError, trio.BrokenResourceError, _websocket.SocketError):
+            with suppress(OSError, trio.BrokenResourceError, SocketError):
                 await self._route(stream)
         except Exception:
             logger.exception("a connection failed")
 
     async def _route(self, stream: trio.SocketStream) -> None:
         peer = stream.socket.getpeername()[0]
-        parser, received = h11.Connection(h11.SERVER, _MAX_HEAD), bytearray()
+        parser = h11.Connection(h11.SERVER, _MAX_HEAD)
         try:
-            head = await self._read_head(stream, parser, received.extend)
+            head = await self._read_head(stream, parser)
         except h11.RemoteProtocolError as error:
             answer = Response.text(error.error_status_hint, "malformed request")
             return await _reply(stream, parser, answer, with_body=True)
@@ -54,9 +56,24 @@ class Connections:
         if request.headers.get("upgrade", "").lower() != "websocket":
             answer = await self._respond(stream, parser, request)
             return await _reply(stream, parser, answer, with_body=request.method != "HEAD")
-        batched = BatchedStream(stream, self._worker.runtime.ticker, self._is_busy)
-        async with _websocket.upgrade(batched, bytes(received), limits=self._limits) as handshake:
-            return await _routes.open_socket(self._worker, request, handshake)
+        return await self._upgrade(stream, parser, head, request)
+
+    async def _upgrade(
+        self, stream: trio.SocketStream, parser: h11.Connection, head: h11.Request, request: Request
+    ) -> None:
+        try:
+            handshake = _Handshake(stream, parser, head, self._worker.settings.limits, self._poller)
+        except (RemoteProtocolError, h11.ProtocolError, UnicodeError):
+            answer = Response.text(400, "bad_request: the WebSocket handshake is malformed")
+            return await _reply(stream, parser, answer, with_body=True)
+        try:
+            async with open_service_nursery() as handshake.nursery:
+                await _routes.open_socket(self._worker, request, handshake)
+                if handshake.socket is not None:
+                    await handshake.socket.linger()
+        finally:
+            if handshake.socket is not None:
+                handshake.socket.release()
 
     async def _respond(
         self, stream: trio.SocketStream, parser: h11.Connection, request: Request
@@ -82,17 +99,12 @@ class Connections:
             return Response.text(408, "the request's body did not come in time")
         return await _routes.respond(self._worker, evolve(request, body=bytes(body)))
 
-    def _is_busy(self) -> bool:
-        return self._worker.admission.load.busy > _BATCH_FROM
-
     async def _read_head(
-        self, stream: trio.SocketStream, parser: h11.Connection, keep: Callable[[bytes], None]
+        self, stream: trio.SocketStream, parser: h11.Connection
     ) -> h11.Request | None:
         with self._wait_for_client(_HTTP_TIMEOUT):
             while (event := parser.next_event()) is h11.NEED_DATA:
-                data = await stream.receive_some(_MAX_HEAD)
-                keep(data)
-                parser.receive_data(data)
+                parser.receive_data(await stream.receive_some(_MAX_HEAD))
             return event if isinstance(event, h11.Request) else None
 
     @contextmanager
@@ -107,6 +119,39 @@ class Connections:
                 yield scope
             finally:
                 self._waiting.pop(scope, None)
+
+
+class _Handshake:
+    nursery: trio.Nursery
+
+    def __init__(
+        self,
+        stream: trio.SocketStream,
+        parser: h11.Connection,
+        head: h11.Request,
+        limits: Limits,
+        poller: Poller,
+    ) -> None:
+        self.socket: TrioSocket | None = None
+        self._stream, self._parser, self._limits, self._poller = stream, parser, limits, poller
+        self._protocol = wsproto.WSConnection(wsproto.ConnectionType.SERVER)
+        self._protocol.receive_data(h11.Connection(h11.CLIENT).send(head))
+        parser.next_event()
+
+    async def accept(self) -> TrioSocket:
+        try:
+            await self._stream.send_all(self._protocol.send(AcceptConnection()))
+        except trio.BrokenResourceError:
+            raise SocketClosed(ABNORMAL) from None
+        # Trio's socket has no way to read or write without a checkpoint.
+        plain = socket.socket(fileno=self._stream.socket.detach())
+        plain.setblocking(False)
+        self.socket = TrioSocket(plain, self._parser.trailing_data[0], self._limits, self._poller)
+        self.nursery.start_soon(self.socket.write_backlog)
+        return self.socket
+
+    async def reject(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        await _reply(self._stream, self._parser, Response(status, body, headers), with_body=True)
 
 
 def _to_request(head: h11.Request, peer: str) -> Request:

@@ -8,7 +8,7 @@ import trio
 from attrs import field, frozen
 
 from ..._net.websocket import SocketClosed, SocketError, SocketFull
-from .._http import Handshake, Request, Response, Socket
+from .._http import Handshake, PushingSocket, Request, Response, Socket
 from .._logs import current_call_id
 from .._settings import Settings
 from .._transport import POLICY_VIOLATION, TOO_BIG, Ending
@@ -97,11 +97,15 @@ class SocketTransport(StreamTransport):
             self._detach(attached)
 
     async def _read(self, attached: _AttachedSocket) -> None:
+        def take(message: str | bytes) -> None:
+            if self._attached is attached:
+                self._guard.take(message)
+
         try:
+            if isinstance(attached.socket, PushingSocket):
+                await attached.socket.push_to(take)
             while True:
-                message = await attached.socket.receive()
-                if self._attached is attached:
-                    self._guard.take(message)
+                take(await attached.socket.receive())
         except SocketClosed as closed:
             if closed.code == TOO_BIG:
                 self.life.end("message_too_big")
