@@ -4,8 +4,10 @@ BIN := .venv/bin
 
 .PHONY: demo test test-fast clients lint soak bench
 
-demo: .venv/.local
-	$(BIN)/trio-agent demo
+demo:
+	@test -f .venv/.local || echo 'First this installs the Python packages into .venv, then the demo downloads about 1 GB of models.'
+	@$(MAKE) --no-print-directory --silent .venv/.local
+	@$(BIN)/trio-agent demo
 
 # Three rounds, so that tests on the real clock never share the CPU with a model or a long
 # simulation. A model uses every core. All rounds run; one that selects no test (5) has not failed.
@@ -42,5 +44,7 @@ bench: .venv/.local
 .venv/.%: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one with: make PYTHON=python3.12")'
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[$*]'
-	@touch $@
+	@echo 'Installing trio-agent[$*], a dot for each step'
+	@{ $(BIN)/pip install --progress-bar off --editable '.[$*]' && touch $@; } \
+		| while read -r _; do printf .; done; echo
+	@test $@ -nt pyproject.toml

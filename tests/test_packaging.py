@@ -1,5 +1,6 @@
 """What a user installs: the sdist, and the wheel that is built from it."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -8,7 +9,9 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 
 ROOT = Path(__file__).parent.parent
 HEAVY = {"asyncio", "httpx", "numpy", "onnxruntime", "pydantic"}
@@ -103,3 +106,43 @@ def test_importing_the_package_brings_in_nothing_heavy(wheel, tmp_path):
     loaded = set(python("-c", code, cwd=tmp_path, path=wheel).split())
     assert "trio_agent.session" in loaded
     assert not loaded & HEAVY
+
+
+WATCHERS = """
+import trio
+
+async def counter(inbox, session):
+    async for transcript in inbox:
+        if transcript.is_final:
+            session.emit("heard", transcript.text)
+
+async def sleeper(inbox):
+    await trio.sleep_forever()
+
+async def crasher(inbox):
+    await inbox.receive()
+    raise ValueError("a bug")
+"""
+WATCHED = {"counter": "transcripts", "sleeper": "user_audio", "crasher": "voice"}
+
+
+@pytest.mark.models
+def test_the_wheel_answers_a_recording_whatever_its_watchers_do(wheel, tmp_path):
+    from trio_agent.providers.local._models.piper import Voice
+    from trio_agent.providers.local._store.store import Store
+
+    voice = Voice(Store().get("en_US-john-medium"))
+    question = voice.synthesize("What is the capital of France?", variation=0).samples
+    soundfile.write(tmp_path / "ask.wav", np.pad(question, voice.sample_rate), voice.sample_rate)
+    (tmp_path / "mine.py").write_text(WATCHERS)
+    tables = (f'[[actor]]\nuse = "mine.py:{n}"\nwatch = "{e}"\n' for n, e in WATCHED.items())
+    (tmp_path / "g.toml").write_text("".join(tables))
+    command = ["-m", "trio_agent", "run", "g.toml", "--input", "ask.wav", "--fast", "--json"]
+    output = python(*command, "--out", "out", cwd=tmp_path, path=wheel)
+    events = [json.loads(line) for line in output.splitlines()]
+    assert "France" in " ".join(each["data"] for each in events if each["type"] == "custom")
+    assert [each["message"] for each in events if each["type"] == "error"] == [
+        "the actor crasher on voice failed: ValueError: a bug"
+    ]
+    assert events[-1]["history"][-1]["role"] == "assistant"
+    assert np.abs(soundfile.read(tmp_path / "out/ask/call.wav")[0][:, 1]).max() > 0.1

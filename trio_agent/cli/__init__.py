@@ -16,9 +16,13 @@ _COMMANDS = (
     ("run", "talk to an agent by microphone, by typing, or from recordings"),
     ("simulate", "run scenarios and check what they expect"),
     ("graph", "check a graph and draw its actors and channels"),
-    ("serve", "serve calls to browsers, WebSocket clients and Twilio"),
-    ("replay", "decide a recorded call again"),
-    ("report", "write a call's timeline page"),
+    ("check", "try each stage of a graph against its real service"),
+    ("eval", "let an LLM play callers, and check how each call went"),
+    ("serve", "serve calls to browsers, phones, WebSocket clients and LiveKit rooms"),
+    ("call", "ring a number, and talk to whoever answers"),
+    ("replay", "decide recorded calls again, with other settings"),
+    ("report", "write a page about one call, or about a folder of them"),
+    ("score", "measure turn taking and word errors on labelled recordings"),
     ("models", "list, download and remove local models"),
 )
 _INTERRUPTED = 130

@@ -8,7 +8,7 @@ from ..actors.messages.audio import AudioFrame
 from ..actors.messages.transcripts import Word
 from ..providers.local import PiperTTS
 
-_VOICE = "en_US-john-medium"
+VOICE = "en_US-john-medium"
 _MUFFLED_ABOVE_HZ = 450
 """Much lower, and the VAD loses the voice at times. Much higher, and Whisper finds words."""
 
@@ -27,7 +27,7 @@ async def _speak(words: str, runtime: Runtime, *, speed: float) -> AudioFrame:
         if isinstance(chunk, AudioFrame):
             frames.append(chunk)
 
-    voice = PiperTTS(model=_VOICE, speed=speed, variation=0)
+    voice = PiperTTS(model=VOICE, speed=speed, variation=0)
     await voice.prepare(runtime)
     await voice.speak(words, CallbackChannel(keep), None)
     return AudioFrame(np.concatenate([each.samples for each in frames]), frames[0].sample_rate)
