@@ -7,10 +7,12 @@ from contextlib import contextmanager
 
 from .core.attempts import user_deadline
 from .core.mailbox import Outbox
+from .core.probe import probe
 from .errors import describe
 from .messages import commands as c
 from .messages.agents import TurnReview
 from .messages.events import ErrorOccurred
+from .messages.speech import Probe
 
 _TRUNCATE_DEADLINE = 5.0
 logger = logging.getLogger("trio_agent")
@@ -30,7 +32,8 @@ def _guarded(name: str, timeout: float, reports: Outbox[c.SupervisorInput]) -> I
 
 
 async def hook(
-    reports: Outbox[c.SupervisorInput], job: c.RunTurnHook | c.RunEnter | c.RunExit | c.Truncate
+    reports: Outbox[c.SupervisorInput],
+    job: c.RunTurnHook | c.RunEnter | c.RunExit | c.Truncate | Probe,
 ) -> None:
     match job:
         case c.RunTurnHook(behaviour, context, message, timeout):
@@ -47,6 +50,8 @@ async def hook(
         case c.Truncate(model, item_id, heard):
             with _guarded("realtime", _TRUNCATE_DEADLINE, reports):
                 await model.truncate(item_id, heard)
+        case Probe():
+            await probe(reports, job)
 
 
 async def _exit(job: c.RunExit, reports: Outbox[c.SupervisorInput]) -> None:

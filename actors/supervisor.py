@@ -21,7 +21,7 @@ from .messages.events import Event
 from .policy.conversation.machine import Conversation
 
 T = TypeVar("T")
-Job: TypeAlias = c.RunTurnHook | c.RunEnter | c.RunExit | c.Truncate
+Job: TypeAlias = c.RunTurnHook | c.RunEnter | c.RunExit | c.Truncate | s.Probe
 _TRACK_CAPACITY = 256
 
 
@@ -60,13 +60,14 @@ class _CommandExecutor:
             str, tuple[trio.CancelScope, trio.MemorySendChannel[s.StartSynthesis]]
         ] = {}
         self._tools: dict[str, trio.CancelScope] = {}
+        self._last_start: trio.Event | None = None
 
     def act(self, command: c.Command, now: float) -> None:
         to = self._to
         match command:
             case Event():
                 to.application.post(evolve(command, t=round(now, 6)))
-            case s.SetGate() | s.SetVolume() | s.SetHoldAudio():
+            case s.SetGate() | s.SetVolume() | s.SetHoldAudio() | s.SetBackgroundAudio():
                 to.playout.post(command)
             case t.FloorView() | t.EndTurn() | CommitTurn() | t.ClearTurn() | t.StopListening():
                 to.turn_detector.post(command)
@@ -77,8 +78,10 @@ class _CommandExecutor:
                 self._start_user_code(self._run_tool, command)
             case c.CancelTool(call_id):
                 self._tools.get(call_id, trio.CancelScope()).cancel()
-            case c.RunTurnHook() | c.RunEnter() | c.RunExit() | c.Truncate():
+            case c.RunTurnHook() | c.RunEnter() | c.RunExit():
                 self._start_user_code(self._workers.job, command)
+            case c.Truncate() | s.Probe():
+                self._nursery.start_soon(self._workers.job, command)
             case t.Configure():
                 to.turn_detector.post(command)
                 for follower in to.followers:
@@ -92,14 +95,19 @@ class _CommandExecutor:
                 to.application.post(command)
 
     def _start_user_code(self, run: Callable[[T], Awaitable[None]], job: T) -> None:
-        """It may read `session.history`, so the session must first have all that led up to it."""
+        """Start it after the ones before it, once the session has all that led up to it."""
+        barrier, previous, start = c.Barrier(), self._last_start, trio.Event()
 
-        async def run_when_current() -> None:
+        async def run_in_turn() -> None:
             await barrier.passed.wait()
+            if previous is not None and not previous.is_set():
+                await previous.wait()
+            start.set()
             await run(job)
 
-        self._to.application.post(barrier := c.Barrier())
-        self._nursery.start_soon(run_when_current)
+        self._last_start = start
+        self._to.application.post(barrier)
+        self._nursery.start_soon(run_in_turn)
 
     def _steer_speech(self, command: s.StartSpeech | s.StartSynthesis | s.CutSpeech) -> None:
         if isinstance(command, s.StartSpeech):

@@ -16,6 +16,8 @@ class ChatContext:
 
     def __init__(self, items: Iterable[ChatItem | Mapping[str, Any]] = ()) -> None:
         self.items: list[ChatItem] = [_as_item(item) for item in items]
+        self._copied_from: tuple[ChatItem, ...] | None = getattr(items, "_copied_from", None)
+        """The call's history when this was taken from an agent. What came later is not lost."""
 
     def add_message(self, role: Role, content: str) -> ChatMessage:
         message = _as_item(ChatMessage(role, content))
@@ -28,7 +30,7 @@ class ChatContext:
         return [item for item in self.items if isinstance(item, ChatMessage)]
 
     def copy(self) -> "ChatContext":
-        return ChatContext(self.items)
+        return ChatContext(self)
 
     def to_list(self) -> list[dict[str, Any]]:
         """The items as JSON values."""

@@ -1,5 +1,6 @@
 """What the session's methods return at once, and can be awaited."""
 
+import math
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +18,8 @@ class SpeechHandle:
         self.outcome: Outcome | None = None
         """`played`, `cut`, `dropped` or `failed`; None until it has ended."""
         self.reason: str | None = None
+        self.unheard = math.inf
+        """Seconds of it that were not heard: 0 once it has played, and infinite if not known."""
         self._cut = cut
         self._ended = trio.Event()
 
@@ -33,8 +36,8 @@ class SpeechHandle:
         if not self.done:
             self._cut(force)
 
-    def _end(self, outcome: "Outcome", reason: str) -> None:
-        self.outcome, self.reason = outcome, reason
+    def _end(self, outcome: "Outcome", reason: str, unheard: float = math.inf) -> None:
+        self.outcome, self.reason, self.unheard = outcome, reason, unheard
         self._ended.set()
 
     def __await__(self) -> Generator[Any, None, Self]:

@@ -1,6 +1,6 @@
 """The engine's view of an agent: a snapshot of its settings, and a way to call its code."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 from attrs import field, frozen
@@ -12,6 +12,9 @@ from ..text.words import split_words as default_split_words
 from .audio import AudioFrame
 from .chat import ChatItem, ChatMessage, FunctionCall, ToolSchema
 from .options import Overrides
+
+PRIVATE_TEXT = "[private]"
+"""What stands in history and events for the words of a private task."""
 
 
 @frozen
@@ -28,6 +31,7 @@ class Stages:
     language: str | None = None
     sentence_splitter: Callable[[], SentenceSplitter] = SentenceSplitter
     split_words: WordSplitter = default_split_words
+    pronunciations: Mapping[str, str] = field(factory=dict)
     tts_may_be_silent: bool = False
     """The agent's own `tts_node` is in charge, so giving no audio is its choice and no fault."""
 
@@ -83,6 +87,10 @@ class AgentSpec:
     tools: tuple[ToolSpec, ...] = ()
     options: Overrides = field(factory=dict)
     context: tuple[ChatItem, ...] = ()
-    """What it knew before this call."""
+    """What the model is shown ahead of the history: an earlier call, a summary or an edit."""
+    replaced: Mapping[str, ChatItem] = field(factory=dict, repr=False)
+    """The items of the history that `context` takes the place of, by id."""
     has_turn_hook: bool = False
     hold_audio: AudioFrame | None = None
+    background_audio: AudioFrame | None = None
+    private: bool = False

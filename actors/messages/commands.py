@@ -1,5 +1,7 @@
 """What the application and its code ask of the supervisor, and what the supervisor answers."""
 
+import math
+from collections.abc import AsyncIterable
 from typing import Literal, TypeAlias
 
 import trio
@@ -7,14 +9,17 @@ from attrs import field, frozen
 
 from ..ports import RealtimeModel
 from .agents import AgentSpec, Behaviour, ToolResult, TurnReview
-from .audio import InputEnabled
+from .audio import AudioFrame, InputEnabled
 from .caller import CommitTurn, EndOfInput, TypedText
 from .chat import ChatItem, ChatMessage, FunctionCall
 from .events import Event
 from .options import Options, Overrides
 from .speech import (
     CutSpeech,
+    Probe,
+    ProbeFailed,
     Script,
+    SetBackgroundAudio,
     SetGate,
     SetHoldAudio,
     SetVolume,
@@ -25,6 +30,9 @@ from .speech import (
 from .turns import ClearTurn, Configure, EndTurn, FloorView, StopListening, Tick, TurnReport
 
 Outcome: TypeAlias = Literal["played", "cut", "dropped", "failed"]
+Origin: TypeAlias = Literal[
+    "app", "enter", "exit", "hook", "tool", "turn", "result", "progress", "apology"
+]
 
 
 @frozen
@@ -37,7 +45,12 @@ class Speak:
     instructions: str | None = None
     allow_interruptions: bool = True
     add_to_history: bool = True
-    origin: Literal["app", "enter", "exit", "hook", "tool", "turn", "result", "apology"] = "app"
+    origin: Origin = "app"
+    tool_choice: str | None = None
+    """`none`, `required` or a tool's name. It does not hold for the follow-up."""
+    private: bool = False
+    """Its words reach neither history nor events."""
+    recording: AsyncIterable[AudioFrame] | None = field(default=None, repr=False)
 
 
 @frozen
@@ -111,6 +124,7 @@ class RunTool:
     timeout: float
     order: int
     """Results of one instant are stored in this order."""
+    max_output: int
 
 
 @frozen
@@ -178,7 +192,10 @@ class AgentIdle:
 
 @frozen
 class HistoryChanged:
-    items: tuple[ChatItem, ...] = field(repr=False)
+    index: int
+    item: ChatItem
+    is_new: bool
+    """Otherwise it replaces the item at `index`."""
 
 
 @frozen
@@ -186,6 +203,22 @@ class SpeechDone:
     handle_id: str
     outcome: Outcome
     reason: str
+    unheard: float = math.inf
+    """Seconds of its last speech that were not heard. Infinite if that is not known."""
+
+
+@frozen
+class SilentWait:
+    """Nobody is speaking, and the user waits for these calls. With none, that wait is over."""
+
+    call_ids: tuple[str, ...]
+
+
+@frozen
+class SpecRetired:
+    """No agent, speech or tool uses these providers and tools through this spec any more."""
+
+    spec: AgentSpec = field(repr=False)
 
 
 @frozen
@@ -207,10 +240,12 @@ class Barrier:
     passed: trio.Event = field(factory=trio.Event)
 
 
-Notice: TypeAlias = Event | HistoryChanged | SpeechDone | AgentChanged | TaskOver
+Notice: TypeAlias = (
+    Event | HistoryChanged | SpeechDone | AgentChanged | TaskOver | SilentWait | SpecRetired
+)
 """For the application."""
 
-WorkReport: TypeAlias = ToolFinished | TurnReviewed | Entered | Exited
+WorkReport: TypeAlias = ToolFinished | TurnReviewed | Entered | Exited | ProbeFailed
 SupervisorInput: TypeAlias = Request | TurnReport | SpeechReport | WorkReport | Event | Tick
 Command: TypeAlias = (
     StartSpeech
@@ -219,6 +254,8 @@ Command: TypeAlias = (
     | SetGate
     | SetVolume
     | SetHoldAudio
+    | SetBackgroundAudio
+    | Probe
     | RunTool
     | CancelTool
     | RunTurnHook

@@ -22,6 +22,14 @@ class LLMMetrics:
     prompt_tokens: int
     completion_tokens: int
     cancelled: bool
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    audio_prompt_tokens: int = 0
+    audio_completion_tokens: int = 0
+    estimated_prompt_tokens: int = 0
+    """With the next, for a request that ended before the provider said what it had used."""
+    estimated_completion_tokens: int = 0
 
 
 @frozen
@@ -66,6 +74,26 @@ class InterruptionMetrics:
 
 
 @frozen
+class ModelUsage:
+    """The sums of one provider's metrics. `requests` is how many of them there were."""
+
+    stage: str
+    provider: str
+    requests: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    audio_prompt_tokens: int = 0
+    audio_completion_tokens: int = 0
+    estimated_prompt_tokens: int = 0
+    estimated_completion_tokens: int = 0
+    characters: int = 0
+    audio_duration: float = 0.0
+
+
+@frozen
 class UsageTotals:
     """The whole call's usage, sent just before it closes."""
 
@@ -75,6 +103,7 @@ class UsageTotals:
     tts_characters: int = 0
     tts_audio_duration: float = 0.0
     stt_audio_duration: float = 0.0
+    models: tuple[ModelUsage, ...] = ()
 
 
 Metrics: TypeAlias = (

@@ -46,6 +46,12 @@ class Reason(StrEnum):
     TURN_CHANGED = auto()
     NO_REPLY = auto()
 
+    # Why a turn gets no reply, where none of the others says so.
+    STOP_RESPONSE = auto()
+    NO_LLM = auto()
+    EMPTY_REPLY = auto()
+    NEWER_TURN = auto()
+
     # Why a task ends. A handoff also discards a preemptive reply.
     COMPLETED = auto()
     PARENT_ENDED = auto()

@@ -3,9 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Generic, TypeVar
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from ..errors import ProviderError
 
@@ -73,26 +74,56 @@ class CoolDown:
         return CoolDown(now + length, length)
 
 
+class Trouble(Enum):
+    FAILED = auto()
+    """A reply may try it again once it has cooled down, which costs the caller little."""
+    HUNG = auto()
+    """That would cost the caller a whole deadline, so only a probe can bring it back."""
+    PROBED = auto()
+
+
+@frozen
+class _Record:
+    provider: object
+    """Held so that no other object gets its id."""
+    trouble: Trouble = Trouble.FAILED
+    cool_down: CoolDown = CoolDown()
+
+
 @define
 class Health:
     """What a call remembers of its providers' faults."""
 
     _streaks: Counter[str] = field(factory=Counter)
-    _cool_downs: dict[int, CoolDown] = field(factory=dict)
+    _records: dict[int, _Record] = field(factory=dict)
 
-    def _cool_down(self, provider: object) -> CoolDown:
-        return self._cool_downs.get(id(provider), CoolDown())
+    def _record(self, provider: object) -> _Record:
+        return self._records.get(id(provider)) or _Record(provider)
 
     def in_order(self, chain: tuple[P, ...], now: float) -> tuple[P, ...]:
-        """The chain, with members that failed lately moved to its end."""
-        return tuple(sorted(chain, key=lambda each: not self._cool_down(each).is_over(now)))
+        """The chain, with members that failed lately moved to its end, and hung ones last."""
 
-    def failed(self, provider: object, now: float) -> None:
-        self._cool_downs[id(provider)] = self._cool_down(provider).after_fault(now)
+        def rank(provider: P) -> tuple[bool, bool]:
+            record = self._record(provider)
+            return record.trouble is not Trouble.FAILED, not record.cool_down.is_over(now)
+
+        return tuple(sorted(chain, key=rank))
+
+    def failed(self, provider: object, now: float, *, hung: bool) -> None:
+        cool_down = self._record(provider).cool_down.after_fault(now)
+        trouble = Trouble.HUNG if hung else Trouble.FAILED
+        self._records[id(provider)] = _Record(provider, trouble, cool_down)
+
+    def probe_at(self, provider: object) -> float:
+        record = self._record(provider)
+        return record.cool_down.until if record.trouble is Trouble.HUNG else math.inf
+
+    def probe_began(self, provider: object) -> None:
+        self._records[id(provider)] = evolve(self._record(provider), trouble=Trouble.PROBED)
 
     def worked(self, stage: str, provider: object) -> None:
         self._streaks[stage] = 0
-        self._cool_downs.pop(id(provider), None)
+        self._records.pop(id(provider), None)
 
     def failed_for_good(self, stage: str) -> None:
         self._streaks[stage] += 1

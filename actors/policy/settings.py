@@ -12,7 +12,8 @@ _WITH_A_TURN_MODEL = {"endpointing.min_delay": 0.3, "endpointing.max_delay": 2.5
 
 
 def transport_defaults(transport: Transport) -> Overrides:
-    return {"aec_warmup_duration": 3.0} if transport.hears_itself else {}
+    warm_up = {"aec_warmup_duration": 3.0} if transport.hears_itself else {}
+    return warm_up | ({"voicemail.detect": True} if transport.outbound else {})
 
 
 def voice_takes_turns(options: Options) -> bool:

@@ -4,7 +4,8 @@ import inspect
 import itertools
 import json
 import logging
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from importlib import import_module
 from typing import Any, Protocol, TypeVar, overload
 
 from ..actors.errors import ConfigError, QueueFullError, describe
@@ -13,10 +14,13 @@ from ..actors.messages.audio import Flush, InputEnabled
 from ..actors.messages.caller import CommitTurn, TypedText
 from ..actors.messages.chat import ChatItem
 from ..actors.messages.events import AgentState, Custom, ErrorOccurred, Event, EventsLost, UserState
-from ..actors.messages.options import Options, check_options
+from ..actors.messages.metrics import UsageTotals
+from ..actors.messages.options import Options
 from ..actors.messages.turns import ClearTurn
-from ..actors.ports import Transport, TurnModel
+from ..actors.ports import Provider, Transport
 from ..agent._agent import Agent
+from ..agent._recordings import SayAudio, as_recording
+from ..chat_context import ChatContext
 from ..handles import SpeechHandle, Update
 from ._event_hub import EventReader, event_class
 from ._parts import CallParts
@@ -36,9 +40,14 @@ class Agents(Protocol):
     @property
     def current_agent(self) -> Agent: ...
     def handoff_to(self, agent: Agent) -> c.HandOff: ...
-    def check_options(self, options: Mapping[str, Any]) -> None: ...
+    def provider(self, stage: str) -> Provider | None: ...
+    def update_options(self, values: Mapping[str, Any]) -> Update: ...
     def update_providers(self, stages: Mapping[str, object]) -> Update: ...
-    def speech_origin(self) -> str | None: ...
+    async def ask(
+        self, prompt: str, llm: object, schema: object, context: Iterable[ChatItem] | None
+    ) -> Any: ...
+    def check_tool_choice(self, choice: object) -> None: ...
+    def speech_defaults(self) -> dict[str, Any]: ...
     def clear_origin(self) -> None: ...
 
 
@@ -56,6 +65,8 @@ class Session:
 
     def __init__(self, parts: CallParts, agents: Agents, userdata: Any) -> None:
         self.userdata = userdata
+        self.answered_by: str | None = None
+        """Who picked up an outgoing call, once that is known."""
         self._parts = parts
         self._state: SessionState = parts.state
         self._agents = agents
@@ -72,7 +83,7 @@ class Session:
     @property
     def history(self) -> tuple[ChatItem, ...]:
         """What was said and done so far, in the order it began."""
-        return self._state.history
+        return tuple(self._state.items)
 
     @property
     def current_agent(self) -> Agent:
@@ -92,6 +103,28 @@ class Session:
         return self._state.user_state
 
     @property
+    def usage(self) -> UsageTotals:
+        """What the call has used so far."""
+        return self._state.usage
+
+    @property
+    def vad(self) -> Provider | None:
+        """Like `stt`, `llm` and `tts`: the current agent's provider, or the first of its chain."""
+        return self._agents.provider("vad")
+
+    @property
+    def stt(self) -> Provider | None:
+        return self._agents.provider("stt")
+
+    @property
+    def llm(self) -> Provider | None:
+        return self._agents.provider("llm")
+
+    @property
+    def tts(self) -> Provider | None:
+        return self._agents.provider("tts")
+
+    @property
     def close_reason(self) -> str | None:
         """None until the call has closed."""
         return self._state.hub.closed.reason if self._state.hub.closed else None
@@ -100,14 +133,25 @@ class Session:
         self,
         text: str | AsyncIterable[str | Flush],
         *,
+        audio: SayAudio | None = None,
         allow_interruptions: bool = True,
         add_to_chat_ctx: bool = True,
+        private: bool | None = None,
     ) -> SpeechHandle:
-        """Queue this text. Raises `QueueFullError` if too many speeches are waiting."""
+        """Queue this text. Raises `QueueFullError` if too many speeches are waiting.
+
+        `audio` is played in place of the TTS's.
+        A private task's words are kept out of history and events, unless `private` is False.
+        """
         if not isinstance(text, str | AsyncIterable):
             raise ConfigError(f"say() takes text or an async iterable, not {type(text).__name__}")
+        fields = self._agents.speech_defaults()
+        if private and not fields["private"]:
+            raise ConfigError("say(private=True) works only inside a private task")
+        fields["recording"] = None if audio is None else as_recording(audio)
+        fields |= {"allow_interruptions": allow_interruptions, "add_to_history": add_to_chat_ctx}
         return self._speak(
-            script=text, allow_interruptions=allow_interruptions, add_to_history=add_to_chat_ctx
+            fields | {"script": text, "private": fields["private"] and private is not False}
         )
 
     def generate_reply(
@@ -116,15 +160,23 @@ class Session:
         instructions: str | None = None,
         *,
         allow_interruptions: bool = True,
+        tool_choice: str = "auto",
     ) -> SpeechHandle:
-        """Queue a reply from the LLM. `instructions` hold for this reply alone."""
-        return self._speak(
-            user_input=user_input,
-            instructions=instructions,
-            allow_interruptions=allow_interruptions,
-        )
+        """Queue a reply from the LLM. `instructions` and `tool_choice` hold for this reply alone.
 
-    def _speak(self, **fields: Any) -> SpeechHandle:
+        `tool_choice` is `auto`, `none`, `required`, or the name of the tool that it must call.
+        """
+        self._agents.check_tool_choice(tool_choice)
+        fields = {
+            "user_input": user_input,
+            "instructions": instructions,
+            "allow_interruptions": allow_interruptions,
+            "tool_choice": None if tool_choice == "auto" else tool_choice,
+            "private": False,
+        }
+        return self._speak(self._agents.speech_defaults() | fields)
+
+    def _speak(self, fields: Mapping[str, Any]) -> SpeechHandle:
         handles = self._state.handles
         if len(handles) >= MAX_QUEUED_SPEECHES:
             raise QueueFullError(f"{MAX_QUEUED_SPEECHES} speeches are waiting already")
@@ -133,8 +185,6 @@ class Session:
         if self.close_reason is not None:
             handle._end("dropped", "closed")
             return handle
-        if origin := self._agents.speech_origin():
-            fields["origin"] = origin
         self._post(c.Speak(handle.id, **fields))
         handles[handle.id] = handle
         return handle
@@ -175,25 +225,59 @@ class Session:
         """Hand the call to another agent. In a tool, that waits for the step's other calls."""
         self._post(self._agents.handoff_to(agent))
 
-    def update_options(self, options: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+    def update_options(self, options: Mapping[str, Any] | None = None, /, **more: Any) -> Update:
         """Change the session's options. Keys may be nested or dotted."""
-        values = {**(options or {}), **more}
-        if isinstance(detector := values.get("turn_detection"), TurnModel):
-            self.update_providers(turn_model=detector)
-            values["turn_detection"] = "model"
-        else:
-            self._agents.check_options(check_options(values))
-        self._post(c.UpdateOptions(check_options(values)))
+        return self._agents.update_options({**(options or {}), **more})
 
     def update_providers(self, **stages: object) -> Update:
         """Replace or remove stages, named as in `Graph`. An agent's own providers still win."""
         return self._agents.update_providers(stages)
 
-    async def transfer(self, destination: str) -> None:
-        """Once what is queued has been said, hand the caller on and close as `transferred`."""
+    async def ask(
+        self,
+        prompt: str,
+        llm: object = None,
+        schema: Any = None,
+        *,
+        chat_ctx: Iterable[ChatItem | Mapping[str, Any]] | None = None,
+    ) -> Any:
+        """Ask an LLM about the conversation, or about `chat_ctx`. Nothing is spoken or stored.
+
+        Returns text, or with `schema`, a value of that type. Raises `ProviderError` if it fails.
+        """
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise ConfigError(f"ask() needs a prompt, not {prompt!r}")
+        context = None if chat_ctx is None else ChatContext(chat_ctx)
+        return await self._agents.ask(prompt, llm, schema, context)
+
+    async def send_dtmf(self, keys: str) -> None:
+        """Once what is queued has been said, press keys: 0-9, *, #, A-D, and w or W to pause."""
+        await import_module("trio_agent.phones._keys").send_dtmf(self, keys)
+
+    async def transfer(
+        self,
+        destination: str | None = None,
+        *,
+        to: str | None = None,
+        briefing: str | None = None,
+        **warm: Any,
+    ) -> None:
+        """Once what is queued has been said, hand the caller on and close as `transferred`.
+
+        With a `briefing`, the person at that number is told it first, while the caller holds.
+        """
+        if (destination is None) == (to is None):
+            raise ConfigError("transfer() needs one number to transfer to")
+        if warm and briefing is None:
+            raise ConfigError(f"transfer() takes {next(iter(warm))}= only with a briefing")
+        number = destination or to or ""
         if (await self.say("")).reason == "closed":
             return
-        await self.transport.transfer(destination)
+        if briefing is not None:
+            transfers = import_module("trio_agent.phones._transfer")
+            await transfers.transfer_warmly(self, number, briefing, **warm)
+            return
+        await self.transport.transfer(number)
         self.close(reason="transferred", drain=False)
 
     def close(self, *, reason: str = "closed", drain: bool = True) -> None:
@@ -247,15 +331,19 @@ class Session:
 
         self._parts.start_task(run)
 
-    def _post(self, request: c.Request | Custom) -> None:
-        if self.close_reason is not None:
-            if isinstance(request, c.BeginTask):
-                self._state.release_waiters()
-        elif self._parts.supervisor.backlog > _MAX_BACKLOG:
-            raise QueueFullError("too many requests at once: let the session run in between")
-        else:
+    def _post(self, request: c.Request | Event) -> None:
+        if self.close_reason is None:
+            self._check_backlog()
             self._parts.supervisor.post(request)
+        elif isinstance(request, c.BeginTask):
+            self._state.release_waiters()
+
+    def _check_backlog(self) -> None:
+        if self._parts.supervisor.backlog > _MAX_BACKLOG:
+            raise QueueFullError("too many requests at once: let the session run in between")
 
     def _report(self, source: str, message: str) -> None:
         if self.close_reason is None:
             self._parts.supervisor.post(ErrorOccurred(source, message, recoverable=True))
+        else:
+            self._state.log.error(source, message, recoverable=True)

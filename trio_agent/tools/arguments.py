@@ -7,6 +7,7 @@ import re
 import types
 import typing
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 _RAW = "raw_arguments"
 _MAX_PROBLEMS = 5
+_WANTS_A_CONTAINER = {
+    f"{kind}_type" for kind in ("model", "dataclass", "dict", "list", "tuple", "set")
+}
 _CONTEXT_HINT = re.compile(r"""([\w.]*Optional\[)?['"]?(\w+\.)*RunContext\b""")
 
 
@@ -111,11 +115,8 @@ class Arguments:
         try:
             model = self._model.model_validate(given)
         except pydantic.ValidationError as error:
-            # Models often write null for an argument that they mean to leave out.
-            wrong = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
-            nulls = {key for key in wrong & given.keys() if given[str(key)] is None}
-            if nulls:
-                return self._validate({k: v for k, v in given.items() if k not in nulls})
+            if sum(_mend(given, problem["loc"], problem["type"]) for problem in error.errors()):
+                return self._validate(given)
             raise ValueError(_problems(error)) from None
         values = {name: getattr(model, f"field_{i}") for i, name in enumerate(self._named)}
         return (model.model_extra or {}) | values
@@ -147,11 +148,32 @@ def is_context(hint: object) -> bool:
 def _json_object(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text) if text.strip() else None
+        while isinstance(value, str) and value.lstrip().startswith(("{", '"')):
+            value = json.loads(value)  # Some models encode the arguments twice.
     except (ValueError, RecursionError) as error:
         raise ValueError(f"they are not valid JSON ({error})") from None
     if not isinstance(value, dict | None):
         raise ValueError("they must be a JSON object")
     return value or {}
+
+
+def _mend(given: Any, path: tuple[int | str, ...], problem: str) -> bool:
+    """Models write null for what they mean to leave out, and a nested value as JSON text."""
+    holder, key = None, None
+    for part in path:
+        # A part that leads nowhere is the name of a union's member.
+        in_list = isinstance(given, list) and isinstance(part, int) and part < len(given)
+        if in_list or (isinstance(given, dict) and part in given):
+            holder, key, given = given, part, given[part]
+    if given is None and isinstance(holder, dict):
+        del holder[key]
+        return True
+    if isinstance(given, str) and holder is not None and problem in _WANTS_A_CONTAINER:
+        with suppress(ValueError, RecursionError):
+            if isinstance(decoded := json.loads(given), dict | list):
+                holder[key] = decoded
+                return True
+    return False
 
 
 def _problems(error: "pydantic.ValidationError") -> str:

@@ -4,19 +4,23 @@ import copy
 import enum
 import functools
 import inspect
+import itertools
 import math
 import re
 import sys
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Self, overload
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, TypeAlias, get_args, overload
 
 from ..actors.core.clock import run_blocking
-from ..actors.errors import ConfigError, ToolError
+from ..actors.errors import ConfigError, ToolError, suggest
 from ..actors.messages.chat import ToolSchema
 from .arguments import Arguments
 from .context import RunContext
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_BETWEEN_FILLERS = 5.0
+
+OnDuplicate: TypeAlias = Literal["allow", "reject", "reject_identical"]
 
 
 class ToolFlag(enum.Flag):
@@ -38,8 +42,10 @@ class FunctionTool:
         timeout: float | None = None,
         cancellable: bool = False,
         flags: ToolFlag = ToolFlag.NONE,
-        filler: str | None = None,
+        filler: str | Sequence[str] | None = None,
         filler_delay: float = 1.0,
+        filler_interval: float | None = None,
+        on_duplicate: OnDuplicate = "allow",
         local_names: Mapping[str, Any] | None = None,
     ) -> None:
         if isinstance(function, staticmethod):
@@ -51,6 +57,8 @@ class FunctionTool:
         self.flags = flags
         self.filler = filler
         self.filler_delay = filler_delay
+        self.filler_interval = filler_interval
+        self.on_duplicate = on_duplicate
         self._function = function
         self._description = description
         self._arguments = Arguments(self.name, function, parameters, local_names or {})
@@ -64,6 +72,13 @@ class FunctionTool:
     def schema(self) -> ToolSchema:
         description = self._description or self._arguments.description
         return ToolSchema(self.name, description, self._arguments.schema)
+
+    def fillers(self) -> Iterator[tuple[str, float]]:
+        """What to say, each with the seconds of silence before it."""
+        texts = [self.filler] if isinstance(self.filler, str) else self.filler or ()
+        later = itertools.repeat(self.filler_interval or max(self.filler_delay, _BETWEEN_FILLERS))
+        delays = itertools.chain([self.filler_delay], later)
+        return zip(itertools.cycle(texts) if self.filler_interval else texts, delays, strict=False)
 
     def bind(self, arguments: str, context: RunContext) -> Callable[[], Awaitable[object]]:
         """Check the model's JSON, or raise `ToolError`. Await the result to run the tool."""
@@ -105,6 +120,16 @@ class FunctionTool:
             raise ConfigError(f"tool {self.name}: timeout must be above 0, not {self.timeout}")
         if not 0 <= self.filler_delay < math.inf:
             raise ConfigError(f"tool {self.name}: filler_delay must be 0 or more")
+        texts = self.filler if isinstance(self.filler, list | tuple) else [self.filler or ""]
+        if not all(isinstance(text, str) for text in texts):
+            raise ConfigError(f"tool {self.name}: filler must be text or a list of texts")
+        if self.filler_interval is not None and not (self.filler and self.filler_interval > 0):
+            raise ConfigError(f"tool {self.name}: filler_interval must be above 0, with a filler")
+        if self.on_duplicate not in (choices := get_args(OnDuplicate)):
+            hint = suggest(str(self.on_duplicate), choices)
+            raise ConfigError(
+                f"tool {self.name}: unknown on_duplicate {self.on_duplicate!r}. {hint}"
+            )
 
 
 async def _run(call: Callable[[], Any]) -> object:
@@ -126,8 +151,10 @@ def function_tool(
     timeout: float | None = None,
     cancellable: bool = False,
     flags: ToolFlag = ToolFlag.NONE,
-    filler: str | None = None,
+    filler: str | Sequence[str] | None = None,
     filler_delay: float = 1.0,
+    filler_interval: float | None = None,
+    on_duplicate: OnDuplicate = "allow",
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 def function_tool(
     function: Callable[..., Any] | None = None, /, **settings: Any
@@ -144,7 +171,10 @@ def function_tool(
         timeout: Seconds, in place of the option `timeouts.tool`.
         cancellable: A barge-in cancels the tool. Otherwise a started tool always finishes.
         flags: See `ToolFlag`.
-        filler: What the agent says if the tool is still running after `filler_delay` seconds.
+        filler: What the agent says after `filler_delay` seconds of silence. A list is said in turn.
+        filler_interval: Repeats the fillers, after this much silence each.
+        on_duplicate: While it runs, `reject` refuses any other call to it, and `reject_identical`
+            one with the same arguments.
     """
     # Hints are read late, when the names of an enclosing function or class are out of reach.
     frame = sys._getframe(1)

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from attrs import define, field
 
 from ...messages.agents import AgentSpec, Behaviour
-from ...messages.chat import AgentHandoff, ChatItem
-from ...messages.commands import RunEnter, RunExit, TaskOver
+from ...messages.chat import AgentHandoff
+from ...messages.commands import RunEnter, RunExit, SpecRetired, TaskOver
 from ...messages.reasons import Reason
 from .history import History
 from .shared import Shared
 from .speech import Turn
+from .waiting import CallerWait
 
 
 @define(eq=False)
@@ -23,6 +24,7 @@ class ActiveAgent:
     """Set while its `on_enter` runs."""
     ending: bool = False
     """A task that has its result. It leaves once its hook and its tools have returned."""
+    has_greeted: bool = False
     waiting: deque[Turn] = field(factory=deque)
     reviewing: Turn | None = None
     """The turn that its hook has."""
@@ -34,6 +36,9 @@ class ActiveAgent:
 
     def entered(self) -> None:
         self.entering_since = None
+
+    def greeted(self) -> None:
+        self.has_greeted = True
 
     def end(self) -> None:
         self.ending = True
@@ -68,12 +73,13 @@ class ActiveAgent:
 class AgentStack:
     _shared: Shared
     _history: History
+    _wait: CallerWait
     active: list[ActiveAgent] = field(factory=list)
     """The agent, then the tasks that it awaits. The last one is in charge."""
     exiting: bool = False
     _left_in_hook: list[ActiveAgent] = field(factory=list)
     _successors: deque[Behaviour] = field(factory=deque)
-    _first_context: tuple[ChatItem, ...] = ()
+    _retiring: list[AgentSpec] = field(factory=list)
 
     @property
     def top(self) -> ActiveAgent:
@@ -95,16 +101,28 @@ class AgentStack:
     def find(self, behaviour: Behaviour) -> ActiveAgent | None:
         return next((each for each in self.active if each.spec.behaviour is behaviour), None)
 
-    def context(self, agent: ActiveAgent) -> tuple[ChatItem, ...]:
-        """All that this agent knows of the conversation."""
-        return (*self._first_context, *agent.spec.context, *self._history.with_placeholders)
+    def update(self, spec: AgentSpec) -> None:
+        agent = self.find(spec.behaviour)
+        self.retire(spec if agent is None else agent.spec)
+        if agent is not None:
+            agent.update(spec)
+
+    def retire(self, spec: AgentSpec) -> None:
+        self._retiring.append(spec)
+
+    def release_unused(self, in_use: Iterable[AgentSpec]) -> None:
+        """Tell the application which providers and toolsets it may close."""
+        if self._retiring:
+            used = {id(spec) for spec in in_use}
+            self._shared.send(*(SpecRetired(s) for s in self._retiring if id(s) not in used))
+            self._retiring = [spec for spec in self._retiring if id(spec) in used]
 
     def push(self, spec: AgentSpec) -> None:
         """Start the first agent, or a task, which takes the turns that are waiting."""
         if not self.active:
-            self._first_context = spec.context
             return self._enter(spec, None)
         parent = self.top
+        self._wait.agent_changes()
         self._enter(spec, parent.spec.name)
         parent.pass_turns_to(self.top)
 
@@ -117,6 +135,7 @@ class AgentStack:
         while len(self.active) > depth:
             task = self._leave()
             task.pass_turns_to(self.top)
+            self._wait.agent_changes()
             self._history.add(AgentHandoff(task.spec.name, self.top.spec.name))
             self._shared.send(TaskOver(task.spec.behaviour, reason))
 
@@ -134,6 +153,7 @@ class AgentStack:
 
     def begin_exit(self, timeout: float, successor: Behaviour | None = None) -> None:
         self.exiting = True
+        self._wait.agent_changes()
         self._shared.send(RunExit(self.top.spec.behaviour, successor, timeout))
 
     def exited(self, successor: AgentSpec | None) -> None:
@@ -153,5 +173,6 @@ class AgentStack:
 
     def _leave(self) -> ActiveAgent:
         agent = self.active.pop()
+        self.retire(agent.spec)
         self._left_in_hook = [*self.left_in_hook, agent]
         return agent

@@ -2,14 +2,15 @@
 
 from enum import Enum, auto
 
-from attrs import define, evolve, field
+from attrs import define, field
 
 from ...messages.commands import AgentIdle
 from ...messages.events import Closed, MetricsCollected
-from ...messages.metrics import LLMMetrics, Metrics, STTMetrics, TTSMetrics, UsageTotals
+from ...messages.metrics import Metrics, UsageTotals
 from ...messages.reasons import Reason
 from ...messages.turns import StopListening
 from ..settings import voice_takes_turns
+from ..usage import add_usage
 from .agent_stack import AgentStack
 from .floor import Floor
 from .history import History
@@ -97,7 +98,7 @@ class Ending:
         return self.phase is not Phase.OPEN
 
     def count(self, metrics: Metrics) -> None:
-        self._usage = _add_usage(self._usage, metrics)
+        self._usage = add_usage(self._usage, metrics)
 
     def close(self, reason: str, *, drain: bool) -> None:
         """The first reason and deadline stand. A later close can only hurry the call's end."""
@@ -107,10 +108,11 @@ class Ending:
             self._steps.drop_suspended()
             self._agents.pop_to(1, Reason.CLOSED)
             self._floor.forget_user()
+            self._turns.close(hung_up=False)
         if not drain and not self.hung_up:
             self.hung_up = True
             self._scheduler.drop_all()
-            self._turns.forbid_replies()
+            self._turns.close(hung_up=True)
 
     def listening_stopped(self) -> None:
         self.phase = Phase.FINISHING
@@ -148,23 +150,3 @@ class Ending:
             self._shared.send(
                 MetricsCollected(self._usage), Closed(self._reason, self._history.items)
             )
-
-
-def _add_usage(totals: UsageTotals, metrics: Metrics) -> UsageTotals:
-    match metrics:
-        case LLMMetrics():
-            return evolve(
-                totals,
-                llm_prompt_tokens=totals.llm_prompt_tokens + metrics.prompt_tokens,
-                llm_completion_tokens=totals.llm_completion_tokens + metrics.completion_tokens,
-            )
-        case TTSMetrics():
-            return evolve(
-                totals,
-                tts_characters=totals.tts_characters + metrics.characters,
-                tts_audio_duration=totals.tts_audio_duration + metrics.audio_duration,
-            )
-        case STTMetrics():
-            heard = totals.stt_audio_duration + metrics.audio_duration
-            return evolve(totals, stt_audio_duration=heard)
-    return totals

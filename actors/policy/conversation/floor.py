@@ -27,6 +27,9 @@ GATE_MOVES: Mapping[tuple[Gate | None, Gate], Reason | None] = {
 }
 """Every move of the speech that has the floor, and its reason. A pause takes its trigger's."""
 
+GREETING_COLLISION = 0.5
+"""A user who is heard this soon after a greeting began is not answering it."""
+
 
 @define
 class Floor:
@@ -36,6 +39,8 @@ class Floor:
     cutting: dict[str, Speech] = field(factory=dict)
     """Cut speeches, until playout has said how much of each was heard."""
     user: UserActivity = field(factory=UserActivity)
+    left_at: float = 0.0
+    """When a speech that had been heard last left the floor."""
     _played_out: bool = False
     """The last speech to leave the floor was not cut."""
     _newly_triggered: bool = False
@@ -59,6 +64,11 @@ class Floor:
     def see_user(self, user: UserActivity) -> None:
         is_new = self.user.trigger is None or self.user.turn_id != user.turn_id
         self._newly_triggered |= user.trigger is not None and is_new
+        if user.turn_id not in (None, self.user.turn_id) and (head := self.head):
+            began = head.times.get("started", math.inf)
+            is_early = self._shared.now < began + GREETING_COLLISION
+            if head.is_greeting and is_early and self._voice_counts:
+                head.spare(user.turn_id)
         self.user = user
 
     def forget_user(self) -> None:
@@ -84,6 +94,8 @@ class Floor:
         self._shared.send(CutSpeech(speech.id, reason, listener_gone))
 
     def remove(self, speech: Speech) -> None:
+        if speech.heard:
+            self.left_at = self._shared.now
         if self.cutting.pop(speech.id, None) is None:
             self.queue.remove(speech)
             self._played_out = True
@@ -94,14 +106,18 @@ class Floor:
 
     def yield_to_turn(self, reason: Reason) -> None:
         """A committed turn cuts the speech, and drops the replies that wait behind it."""
-        self._cut_head(self.user.turn_id, reason)
+        turn_id = self.user.turn_id
+        if self.head is not None and _outlasts(self.head, turn_id):
+            # Its pause did lead to a turn, so the resume is no false interruption.
+            self._interruption_open = False
+        self._cut_head(turn_id, reason)
         for speech in [each for each in self.queue if each.is_reply]:
-            if not self.is_protected(speech):
+            if not self.is_protected(speech) and not _outlasts(speech, turn_id):
                 self.cut(speech, reason)
 
     def _cut_head(self, turn_id: int | None, reason: Reason) -> None:
         head = self.head
-        if head is None or not self._is_exposed(head, turn_id):
+        if head is None or not self._is_exposed(head, turn_id) or _outlasts(head, turn_id):
             return
         self._interruption_open = False
         self.cut(head, reason)
@@ -207,3 +223,9 @@ class Floor:
             previous_played_out=self._played_out,
             agent_said=agent_said,
         )
+
+
+def _outlasts(speech: Speech, turn_id: int | None) -> bool:
+    """A greeting waits for a turn that met it at its start, and then goes on."""
+    met = turn_id is not None and speech.spared_by == turn_id
+    return speech.is_greeting and (met or not speech.heard)

@@ -1,101 +1,97 @@
 """The conversation so far, in the order in which its items began."""
 
 import bisect
-from collections.abc import Sequence
 
 from attrs import define, evolve, field
 
-from ...messages.chat import STILL_RUNNING, ChatItem, ChatMessage, FunctionCall, FunctionCallOutput
+from ...messages.agents import AgentSpec
+from ...messages.chat import ChatItem, ChatMessage, FunctionCall, FunctionCallOutput
 from ...messages.commands import HistoryChanged
 from ...messages.events import ConversationItemAdded, ConversationItemUpdated
+from .requests import known_items, recent_start
 from .shared import Shared
 
 
 @define
 class History:
-    """An item takes a place when it begins, and fills it when its content is known."""
+    """An item takes a place when it begins, and fills it when its content is known.
+
+    Nothing here reads the whole of it, so that a turn costs the same late in a call as early.
+    """
 
     _shared: Shared
     _places: list[int] = field(factory=list)
     _items: list[ChatItem] = field(factory=list)
+    _untranscribed: set[int] = field(factory=set)
+    """Places of turns that a speech-to-speech model knows, but whose words are still to come."""
+    _place_of: dict[str, int] = field(factory=dict)
+    _calls: dict[str, FunctionCall] = field(factory=dict)
     _last_place: int = 0
 
     @property
     def items(self) -> tuple[ChatItem, ...]:
         return tuple(item for item in self._items if not _awaits_transcript(item))
 
-    @property
-    def with_placeholders(self) -> tuple[ChatItem, ...]:
-        return tuple(self._items)
+    def known_to(self, spec: AgentSpec) -> list[ChatItem]:
+        """The recent items that this agent knows. An output brings back a call that is gone."""
+        start = recent_start(len(self._items), self._shared.options.max_history_items)
+        own = {item.id for item in spec.context}
+        items: list[ChatItem] = []
+        called: set[str] = set()
+        for item in known_items(spec.context, spec.replaced, self._items[start:]):
+            if isinstance(item, FunctionCall):
+                called.add(item.call_id)
+            elif isinstance(item, FunctionCallOutput) and item.call_id not in called:
+                items += [] if item.id in own else [self._calls[item.call_id]]
+            items.append(item)
+        return items
 
     def reserve(self) -> int:
         self._last_place += 1
         return self._last_place
 
     def find(self, item_id: str) -> ChatMessage | None:
-        found = next((item for item in reversed(self._items) if item.id == item_id), None)
+        place = self._place_of.get(item_id)
+        found = None if place is None else self._items[self._index(place)]
         return found if isinstance(found, ChatMessage) else None
 
     def add(self, item: ChatItem, place: int | None = None) -> None:
-        place = self.reserve() if place is None else place
+        place = self._place_of[item.id] = self.reserve() if place is None else place
         index = bisect.bisect(self._places, place)
         self._places.insert(index, place)
         self._items.insert(index, item)
-        if not _awaits_transcript(item):
-            self._shared.send(HistoryChanged(self.items), ConversationItemAdded(item))
+        if isinstance(item, FunctionCall):
+            self._calls[item.call_id] = item
+        if _awaits_transcript(item):
+            self._untranscribed.add(place)
+        else:
+            self._publish(place, is_new=True)
 
     def rewrite(self, old: ChatMessage, text: str) -> None:
-        if text == old.text:
-            return
-        new = self._items[self._items.index(old)] = evolve(old, text=text)
-        event = ConversationItemAdded if _awaits_transcript(old) else ConversationItemUpdated
-        self._shared.send(HistoryChanged(self.items), event(new))
+        if text and text != old.text:
+            place = self._place_of[old.id]
+            self._items[self._index(place)] = evolve(old, text=text)
+            self._untranscribed.discard(place)
+            self._publish(place, is_new=_awaits_transcript(old))
+
+    def _index(self, place: int) -> int:
+        return bisect.bisect(self._places, place) - 1
+
+    def _publish(self, place: int, *, is_new: bool) -> None:
+        index = self._index(place)
+        item, hidden = self._items[index], sum(each < place for each in self._untranscribed)
+        event = ConversationItemAdded if is_new else ConversationItemUpdated
+        self._shared.send(HistoryChanged(index - hidden, item, is_new), event(item))
 
     def with_unique_id(self, call: FunctionCall) -> FunctionCall:
         """Some servers number calls from zero in every reply."""
-        taken = {item.call_id for item in self._items if isinstance(item, FunctionCall)}
         call_id = call.call_id
-        while not call_id or call_id in taken:
+        while not call_id or call_id in self._calls:
             call_id = f"{call.call_id or 'call'}_{self.reserve()}"
-        return evolve(call, call_id=call_id)
+        # An `llm_node` may give the same object twice.
+        item_id = f"{call.id}_{self.reserve()}" if call.id in self._place_of else call.id
+        return evolve(call, call_id=call_id, id=item_id)
 
 
 def _awaits_transcript(item: ChatItem) -> bool:
     return isinstance(item, ChatMessage) and not item.text
-
-
-def for_model(instructions: str, items: Sequence[ChatItem], limit: int) -> tuple[ChatItem, ...]:
-    """The latest items, with one output for every call and no output without its call."""
-    unique = {item.id: item for item in items}.values()
-    said = [item for item in unique if item.type not in ("agent_handoff", "agent_config_update")]
-    if len(said) > limit:
-        # Trimming in steps leaves the start unchanged for many turns, so that it stays cached.
-        step = max(1, limit // 4)
-        start = -((limit - len(said)) // step) * step
-        said = said[_start_of_exchange(said, start) :]
-    answered = {item.call_id for item in said if isinstance(item, FunctionCallOutput)}
-    kept: list[ChatItem] = []
-    if instructions:
-        kept.append(ChatMessage("system", instructions, id="instructions"))
-    called: set[str] = set()
-    for item in said:
-        if isinstance(item, FunctionCallOutput) and item.call_id not in called:
-            continue
-        kept.append(item)
-        if isinstance(item, FunctionCall):
-            called.add(item.call_id)
-            if item.call_id not in answered:
-                kept.append(
-                    FunctionCallOutput(item.call_id, STILL_RUNNING, id=f"{item.id}_running")
-                )
-    return tuple(kept)
-
-
-def _start_of_exchange(items: Sequence[ChatItem], start: int) -> int:
-    """Move a cut back until no output that stays has lost its call."""
-    needed = {item.call_id for item in items[start:] if isinstance(item, FunctionCallOutput)}
-    for index in range(start - 1, -1, -1):
-        item = items[index]
-        if isinstance(item, FunctionCall) and item.call_id in needed:
-            return _start_of_exchange(items, index)
-    return start

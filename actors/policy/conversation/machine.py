@@ -3,6 +3,7 @@
 `docs/barge-in.md` follows one interruption through it. Each part changes only its own fields.
 """
 
+from collections.abc import Iterator
 from typing import assert_never
 
 from ...messages import commands as c
@@ -17,18 +18,21 @@ from ...messages.reasons import Reason
 from ..health import Health
 from ..timers import Timers
 from .agent_stack import AgentStack
-from .ending import Ending, Idleness
+from .ending import Ending, Idleness, Phase
+from .faults import Faults
 from .floor import Floor
 from .history import History
 from .preemptive import PreemptiveReply
 from .presence import Presence
+from .privacy import Privacy
 from .reporter import Reporter
 from .scheduler import SpeechScheduler
 from .shared import Shared
 from .speech import Speech
 from .steps import Steps
 from .turn_queue import TurnQueue
-from .workload import CHANGES_HISTORY, KEEPS_THE_FLOOR, Workload
+from .waiting import CallerWait
+from .workload import CHANGES_HISTORY, KEEPS_THE_FLOOR, KEEPS_USER_WAITING, Workload
 
 _ROUTINE = frozenset(
     {t.Tick, s.Milestone, s.StageWorked, e.LLMRequested, e.MetricsCollected, e.AgentTranscript}
@@ -41,21 +45,23 @@ class Conversation:
 
     def __init__(self, spec: AgentSpec, options: Overrides, transport_options: Overrides) -> None:
         self._shared = shared = Shared(options, transport_options)
-        history = History(shared)
-        self._health = Health()
-        self._presence = presence = Presence(shared)
+        history, self._health = History(shared), Health()
+        self._wait = wait = CallerWait(shared)
+        self._presence = presence = Presence(shared, wait)
         self._floor = floor = Floor(shared, history)
-        self._agents = agents = AgentStack(shared, history)
+        self._agents = agents = AgentStack(shared, history, wait)
         self._steps = steps = Steps(shared, history, agents)
+        self._privacy = privacy = Privacy(shared, floor, agents)
         self._workload = workload = Workload(shared, floor, agents, steps)
-        self._scheduler = scheduler = SpeechScheduler(
-            shared, history, floor, agents, steps, self._health
-        )
+        parts = shared, history, floor, agents
+        self._scheduler = scheduler = SpeechScheduler(*parts, steps, self._health, wait)
         self._preemptive = preemptive = PreemptiveReply(shared, agents, scheduler)
-        self._turns = turns = TurnQueue(shared, history, floor, agents, scheduler, preemptive)
+        self._turns = turns = TurnQueue(*parts, scheduler, preemptive, privacy, wait)
         self._idleness = Idleness(shared, floor, workload)
-        self._ending = Ending(shared, history, floor, agents, steps, scheduler, turns, workload)
-        self._reporter = Reporter(shared, floor, agents, turns, workload, self._ending, presence)
+        self._ending = ending = Ending(*parts, steps, scheduler, turns, workload)
+        self._faults = Faults(shared, agents, scheduler, ending, self._health)
+        self._reporter = Reporter(shared, floor, agents, steps, turns, workload, ending, presence)
+        self._user = t.UserActivity()
         self.timers = shared.timers
         self._has_news = True
         presence.set_agent("listening")
@@ -81,8 +87,14 @@ class Conversation:
             self._on_work(message)
         else:
             self._on_request(message)
-        self._shared.configure(self._agents.top.spec)
+        self._configure()
         return self._shared.take_commands()
+
+    def _configure(self) -> None:
+        held = self._shared.options.hold_turns
+        self._shared.configure(self._agents.top.spec)
+        if held != self._shared.options.hold_turns:
+            self._show_user()
 
     def _tick(self) -> None:
         """Each step can only add work for later ones, so that one pass is enough."""
@@ -95,10 +107,10 @@ class Conversation:
         # A turn's reply sees late results anyway, so it goes before a speech about them.
         self._turns.admit()
         if self._floor_is_free():
-            scheduler.speak_of_unseen_results()
+            scheduler.speak_of_tools()
         # By now all that will be said is queued, so an agent that looks idle is idle.
         if not self._ending.closing and self._idleness.tick():
-            self._close("end_of_input", drain=True)
+            self._ending.close("end_of_input", drain=True)
         self._ending.tick()
         # Playout must know a speech before its gate is set.
         scheduler.prepare_queue()
@@ -106,9 +118,13 @@ class Conversation:
         # Tools act on the world, so they wait until their reply may be heard.
         if floor.head is not None and floor.head.gate == "open":
             self._steps.start(floor.head)
-        # The last two read what all the others have left.
+        # The rest read what all the others have left.
         self._preemptive.tick(floor.user.turn_id, busy=self._workload.has(CHANGES_HISTORY))
         self._reporter.tick()
+        if self._ending.phase is not Phase.CLOSED:
+            self._privacy.tick()
+            self._faults.tick()
+            self._agents.release_unused(self._specs_in_use())
 
     def _change_agent(self) -> None:
         agents, top = self._agents, self._agents.top
@@ -119,7 +135,7 @@ class Conversation:
         if self._ending.closing:
             agents.cancel_handoffs()
         agents.begin_handoff()
-        self._shared.configure(agents.top.spec)
+        self._configure()
         self._scheduler.ask_deferred()
 
     def _floor_is_free(self) -> bool:
@@ -127,15 +143,27 @@ class Conversation:
         taken = user.holding or user.deciding or self._workload.has(KEEPS_THE_FLOOR)
         return not (taken or self._ending.hung_up or self._turns.is_thinking)
 
-    def _close(self, reason: str, *, drain: bool) -> None:
-        self._ending.close(reason, drain=drain)
-        self._preemptive.forget()
+    def _speeches(self) -> Iterator[Speech]:
+        yield from (*self._floor.queue, *self._floor.cutting.values())
+        yield from self._turns.preemptive_speeches
 
-    def _find(self, speech_id: str) -> Speech | None:
-        return self._floor.find(speech_id) or self._turns.find_preemptive(speech_id)
+    def _find(self, speech_id: str | None) -> Speech | None:
+        return next((speech for speech in self._speeches() if speech.id == speech_id), None)
+
+    def _specs_in_use(self) -> Iterator[AgentSpec]:
+        yield from (agent.spec for agent in self._agents.left_in_hook)
+        for speech in (*self._speeches(), *(step.speech for step in self._steps.open)):
+            yield speech.generation.spec if speech.generation else speech.agent.spec
+
+    @property
+    def _hears_voice(self) -> bool:
+        """Otherwise what the user says is only stored."""
+        return not (self._ending.closing or self._shared.options.hold_turns)
 
     def _on_event(self, event: e.Event) -> None:
-        self._shared.send(event)
+        if (shown := self._privacy.masked(event)) is None:
+            return
+        self._shared.send(shown)
         match event:
             case e.AgentTranscript(speech_id, text):
                 self._reporter.agent_said(speech_id, text)
@@ -144,11 +172,15 @@ class Conversation:
                 self._ending.count(metrics)
             case e.PlaybackStarted() if speech := self._find(event.speech_id):
                 self._floor.audio_started()
+                if not speech.heard:
+                    speech.measured(self._wait.end_with(speech))
                 speech.note(event, self.timers.now)
             case e.PlaybackPaused() | e.PlaybackResumed() | e.PlaybackFinished() if (
                 speech := self._find(event.speech_id)
             ):
                 speech.note(event, self.timers.now)
+            case e.ToolProgress():
+                self._steps.note_progress(event)
             case e.UserInputTranscribed():
                 self._presence.user_is_here()
             case e.DTMFReceived() if not self._ending.closing:
@@ -156,56 +188,55 @@ class Conversation:
                 self._scheduler.yield_to_turn(Reason.KEYPAD)
 
     def _on_turn(self, message: t.TurnReport) -> None:
-        listening = not self._ending.closing
+        closing = self._ending.closing
         match message:
-            case t.UserActivity() if listening:
-                if message.speaking != self._floor.user.speaking:
+            case t.UserActivity() if not closing:
+                if message.speaking != self._user.speaking:
                     self._presence.user_is_here(speaking=message.speaking)
-                self._floor.see_user(message)
-            case t.WordsHeard() if listening:
+                self._user = message
+                self._show_user()
+            case t.WordsHeard() if self._hears_voice:
                 if message.is_final:
                     self._floor.hear_final(message.turn_id)
-                self._preemptive.hear(message)
-            case t.TurnCommitted():
-                self._presence.user_is_here()
-                self._turns.commit(message, wants_reply=listening)
+                if not self._privacy.active:
+                    self._preemptive.hear(message)
+            case t.NoWordsHeard(_, start, end) if self._hears_voice:
+                # A sound over the agent's speech, or while it works, is no answer to anything.
+                if end >= self._floor.left_at and not self._workload.has(KEEPS_USER_WAITING):
+                    self._presence.not_understood(end - start)
+            case t.TurnCommitted(source=source):
+                self._presence.understood()
+                answerable = self._hears_voice if source == "voice" else not closing
+                self._turns.commit(message, wants_reply=answerable)
             case t.TurnAmended():
-                self._turns.amend(message, wants_reply=listening)
+                self._turns.amend(message, wants_reply=self._hears_voice)
             case t.TurnTranscribed(item_id, text):
                 self._turns.transcribed(item_id, text)
-            case t.ListeningStopped(trailing) if not listening:
+            case t.ListeningStopped(trailing) if closing:
                 self._ending.listening_stopped()
                 for turn in trailing:
                     self._turns.commit(turn, wants_reply=False)
 
+    def _show_user(self) -> None:
+        self._floor.see_user(self._user if self._hears_voice else t.UserActivity())
+
     def _on_speech(self, message: s.SpeechReport) -> None:
+        now = self.timers.now
         match message:
             case s.StageWorked(stage, provider):
                 self._health.worked(stage, provider)
-            case s.StageFailed():
-                self._on_fault(message)
+            case s.StageFailed(stage, text, final):
+                self._on_event(e.ErrorOccurred(stage, text, recoverable=not final))
+                self._faults.note(message)
+                if speech := self._find(message.speech_id):
+                    self._wait.failed(stage, speech)
+                    speech.note(message, now)
             case s.SpeechPlayed() if speech := self._find(message.speech_id):
                 self._scheduler.conclude(speech, message)
                 if speech.failed_stage and speech.ask.origin != "apology":
-                    self._after_final_fault(speech.failed_stage)
+                    self._faults.give_up(speech.failed_stage)
             case _ if speech := self._find(message.speech_id):
-                speech.note(message, self.timers.now)
-
-    def _on_fault(self, fault: s.StageFailed) -> None:
-        self._shared.send(e.ErrorOccurred(fault.stage, fault.message, recoverable=not fault.final))
-        self._health.failed(fault.provider, self.timers.now)
-        if fault.final and fault.speech_id is None:
-            self._after_final_fault(fault.stage)
-        elif fault.final and (speech := self._find(fault.speech_id or "")):
-            # The apology waits until what the speech did produce has played.
-            speech.note(fault, self.timers.now)
-
-    def _after_final_fault(self, stage: str) -> None:
-        if not self._ending.closing:
-            self._scheduler.apologise()
-            self._health.failed_for_good(stage)
-            if self._health.is_hopeless(stage):
-                self._close("error", drain=True)
+                speech.note(message, now)
 
     def _on_work(self, message: c.WorkReport) -> None:
         match message:
@@ -217,6 +248,8 @@ class Conversation:
                 agent.entered()
             case c.Exited(successor):
                 self._agents.exited(successor)
+            case s.ProbeFailed(provider):
+                self._health.failed(provider, self.timers.now, hung=True)
 
     def _on_request(self, message: c.Request) -> None:
         match message:
@@ -234,7 +267,7 @@ class Conversation:
             case c.UpdateOptions(values):
                 self._shared.update_options(values)
             case c.Close(reason, drain):
-                self._close(reason, drain=drain)
+                self._ending.close(reason, drain=drain)
             case EndOfInput(linger):
                 self._idleness.close_after(linger)
             case c.TellWhenIdle():
@@ -249,16 +282,20 @@ class Conversation:
     ) -> None:
         agents = self._agents
         match message:
-            case c.UpdateSpec(spec) if agent := agents.find(spec.behaviour):
-                agent.update(spec)
+            case c.UpdateSpec(spec):
+                agents.update(spec)
             case c.HandOff(behaviour, call_id):
                 self._steps.hand_off(behaviour, call_id)
             case c.BeginTask(spec) if self._ending.closing or agents.handing_off:
                 reason = Reason.CLOSED if self._ending.closing else Reason.HANDOFF
                 self._shared.send(c.TaskOver(spec.behaviour, reason))
+                agents.retire(spec)
             case c.BeginTask(spec):
                 # A hook that awaits a task returns late, and the task must know that turn.
                 self._turns.store_under_review(agents.top)
+                if spec.private:
+                    self._privacy.begin()
+                    self._preemptive.forget()
                 agents.push(spec)
             case c.EndTask(behaviour) if task := agents.find(behaviour):
                 agents.end_task(task)

@@ -2,8 +2,16 @@
 
 from attrs import define
 
-from ...messages.events import AgentState, AgentStateChanged, UserIdle, UserState, UserStateChanged
+from ...messages.events import (
+    AgentState,
+    AgentStateChanged,
+    UserIdle,
+    UserNotUnderstood,
+    UserState,
+    UserStateChanged,
+)
 from .shared import Shared
+from .waiting import CallerWait
 
 AGENT_STATES: tuple[tuple[str, AgentState], ...] = (
     ("paused", "listening"),
@@ -16,10 +24,12 @@ AGENT_STATES: tuple[tuple[str, AgentState], ...] = (
 @define
 class Presence:
     _shared: Shared
+    _wait: CallerWait
     agent: AgentState = "initializing"
     user: UserState = "listening"
     _quiet_since: float | None = None
     _idle_count: int = 0
+    _not_understood: int = 0
 
     def set_agent(self, state: AgentState) -> None:
         if state != self.agent:
@@ -30,6 +40,14 @@ class Presence:
         self._quiet_since, self._idle_count = None, 0
         if speaking is not None or self.user == "away":
             self._set_user("speaking" if speaking else "listening")
+
+    def understood(self) -> None:
+        self.user_is_here()
+        self._not_understood = 0
+
+    def not_understood(self, duration: float) -> None:
+        self._not_understood += 1
+        self._shared.send(UserNotUnderstood(round(duration, 6), self._not_understood))
 
     def _set_user(self, state: UserState) -> None:
         if state != self.user:
@@ -48,5 +66,6 @@ class Presence:
             self._quiet_since = timers.now
             timers.wake_at(self._quiet_since + timeout)
             self._idle_count += 1
+            self._wait.forget()
             self._set_user("away")
             self._shared.send(UserIdle(self._idle_count))

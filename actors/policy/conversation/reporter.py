@@ -3,8 +3,9 @@
 from attrs import define, field
 
 from ...messages.audio import AudioFrame
+from ...messages.commands import SilentWait
 from ...messages.events import AgentState
-from ...messages.speech import SetHoldAudio
+from ...messages.speech import SetBackgroundAudio, SetHoldAudio
 from ...messages.turns import FloorView
 from .agent_stack import AgentStack
 from .ending import Ending, Phase
@@ -12,8 +13,9 @@ from .floor import Floor
 from .presence import AGENT_STATES, Presence
 from .shared import Shared
 from .speech import Sound
+from .steps import Steps
 from .turn_queue import TurnQueue
-from .workload import ANY_WORK, KEEPS_USER_WAITING, Workload
+from .workload import ANY_WORK, CHANGES_HISTORY, KEEPS_USER_WAITING, Workload
 
 _REMEMBERED_CHARACTERS = 400
 
@@ -23,18 +25,21 @@ class Reporter:
     _shared: Shared
     _floor: Floor
     _agents: AgentStack
+    _steps: Steps
     _turns: TurnQueue
     _workload: Workload
     _ending: Ending
     _presence: Presence
     _view: FloorView = field(factory=FloorView)
-    _said: str = ""
-    _said_in: str = ""
+    _said: tuple[str, str] = ("", "")
+    """The latest speech's id, and its last words."""
     _hold_audio: AudioFrame | None = None
+    _background: AudioFrame | None = None
+    _waited_for: tuple[str, ...] = ()
 
     def agent_said(self, speech_id: str, text: str) -> None:
-        before = self._said if speech_id == self._said_in else ""
-        self._said, self._said_in = (before + text)[-_REMEMBERED_CHARACTERS:], speech_id
+        before = self._said[1] if speech_id == self._said[0] else ""
+        self._said = speech_id, (before + text)[-_REMEMBERED_CHARACTERS:]
 
     def tick(self) -> None:
         ending, workload = self._ending, self._workload
@@ -44,9 +49,12 @@ class Reporter:
         winding_down = ending.closing and (ending.hung_up or not workload.has(ANY_WORK))
         if not workload.cut() and not winding_down:
             self._presence.set_agent(self._agent_state())
-        self._presence.tick(busy=ending.closing or workload.has(KEEPS_USER_WAITING))
+        listening = not ending.closing and not self._shared.options.hold_turns
+        self._presence.tick(busy=not listening or workload.has(KEEPS_USER_WAITING))
         self._show_floor()
         self._set_hold_audio()
+        self._set_background_audio()
+        self._tell_of_silence()
 
     def _agent_state(self) -> AgentState:
         playback = self._floor.head.playback if self._floor.head else None
@@ -62,9 +70,9 @@ class Reporter:
     def _show_floor(self) -> None:
         floor = self._floor
         # The agent's words change all the time, and matter only while the user has a turn open.
-        said = self._said if floor.user.turn_id is not None else self._view.agent_said
+        said = self._said[1] if floor.user.turn_id is not None else self._view.agent_said
         if floor.view(said) != self._view:
-            self._view = floor.view(self._said)
+            self._view = floor.view(self._said[1])
             self._shared.send(self._view)
 
     def _set_hold_audio(self) -> None:
@@ -75,3 +83,19 @@ class Reporter:
         if audio is not self._hold_audio:
             self._hold_audio = audio
             self._shared.send(SetHoldAudio(audio))
+
+    def _set_background_audio(self) -> None:
+        """An agent that has none leaves the last one's playing."""
+        own = self._agents.top.spec.background_audio
+        audio = None if self._ending.hung_up else self._background if own is None else own
+        if audio is not self._background:
+            self._background = audio
+            self._shared.send(SetBackgroundAudio(audio))
+
+    def _tell_of_silence(self) -> None:
+        user = self._floor.user
+        talking = user.speaking or user.deciding or self._workload.has(CHANGES_HISTORY)
+        waited_for = () if talking else self._steps.waited_for
+        if waited_for != self._waited_for:
+            self._waited_for = waited_for
+            self._shared.send(SilentWait(waited_for))

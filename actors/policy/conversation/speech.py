@@ -1,7 +1,8 @@
 """The values that the supervisor keeps for users' turns and for speeches."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import define, evolve, field
 
@@ -14,16 +15,6 @@ from ...messages.reasons import Reason
 
 if TYPE_CHECKING:
     from .agent_stack import ActiveAgent
-
-_BREAKDOWN = {
-    "committed": "end_of_turn_delay",
-    "reviewed": "on_user_turn_completed_delay",
-    "requested": "tool_delay",
-    "first_token": "llm_node_ttft",
-    "synthesis_began": "first_sentence_delay",
-    "first_audio": "tts_node_ttfb",
-    "started": "playback_delay",
-}
 
 
 @define(eq=False)
@@ -40,6 +31,9 @@ class Turn:
     """Typed over a speech, so the state goes from `speaking` straight to `thinking`."""
     answered: bool = False
     """Its reply was played out or ran a tool, so a second one would repeat that."""
+    skips_hook: bool = False
+    private: bool = False
+    """Only a private task's hook gets its words."""
     place: int | None = None
     review: TurnReview | None = None
 
@@ -56,8 +50,12 @@ class Turn:
         speech, self.preemptive = self.preemptive, None
         return speech
 
-    def forbid_reply(self) -> None:
-        self.wants_reply = False
+    def store_only(self) -> None:
+        """The hook may be a guardrail, so a turn that it has not seen gets no reply."""
+        self.wants_reply, self.skips_hook = False, True
+
+    def make_private(self) -> None:
+        self.private = True
 
     def mark_answered(self) -> None:
         self.answered = True
@@ -73,17 +71,18 @@ class Generation:
     calls: tuple[FunctionCall, ...] = ()
     failed_stage: str | None = None
     item_id: str | None = None
+    provider_data: Mapping[str, Any] = field(factory=dict)
 
     def begin_synthesis(self) -> None:
         self.synthesising = True
 
     def note(self, report: s.ReplyGenerated | s.ReplyNamed | s.StageFailed) -> None:
         match report:
-            case s.ReplyGenerated(_, calls):
-                self.calls = calls
+            case s.ReplyGenerated(_, calls, provider_data):
+                self.calls, self.provider_data = calls, provider_data
             case s.ReplyNamed(_, item_id):
                 self.item_id = item_id
-            case s.StageFailed(stage):
+            case s.StageFailed(stage, final=True):
                 self.failed_stage = self.failed_stage or stage
 
     def take_calls(self) -> tuple[FunctionCall, ...]:
@@ -140,8 +139,11 @@ class Speech:
     generation: Generation | None = None
     playback: Playback | None = None
     spared_by: int | None = None
-    """The user's turn that cut the speech before it, and so leaves this one alone."""
+    """The user's turn that leaves it alone: it cut the speech before, or met this greeting."""
     cut_reason: Reason | None = None
+    is_greeting: bool = False
+    """An agent's first words. A user who begins at the same moment still gets to hear them."""
+    latency: Mapping[str, float] = field(factory=dict)
 
     @property
     def is_reply(self) -> bool:
@@ -166,10 +168,8 @@ class Speech:
     def give_to(self, agent: "ActiveAgent") -> None:
         self.agent = agent
 
-    def begin_generation(self, request: LLMRequest | None, now: float) -> None:
+    def begin_generation(self, request: LLMRequest | None) -> None:
         self.generation = Generation(self.agent.spec, request)
-        if self.depth:
-            self.times["requested"] = now
 
     def take_floor(self, place: int) -> Playback:
         self.playback = Playback(place)
@@ -200,17 +200,12 @@ class Speech:
             case s.Stalled(_, stalled) if self.playback:
                 self.playback.set_gap(stalled)
 
+    def measured(self, latency: Mapping[str, float]) -> None:
+        self.latency = latency
+
     def metrics(self, now: float) -> dict[str, float]:
-        """Work that overlapped an earlier part counts as zero, so that the parts add up."""
-        started = self.times.get("started", now)
-        metrics = {
-            "started_speaking_at": started,
-            "stopped_speaking_at": self.times.get("stopped", now),
+        return {
+            "started_speaking_at": round(self.times.get("started", now), 6),
+            "stopped_speaking_at": round(self.times.get("stopped", now), 6),
+            **self.latency,
         }
-        times = {**(self.turn.times if self.turn else {}), **self.times, "started": started}
-        reached = origin = times.get("user_ended", times["asked"])
-        for milestone, name in _BREAKDOWN.items():
-            before, reached = reached, min(started, max(reached, times.get(milestone, reached)))
-            metrics[name] = reached - before
-        metrics["e2e_latency"] = started - origin
-        return {name: round(value, 6) for name, value in metrics.items()}

@@ -1,11 +1,13 @@
 """Rounds of tool calls, from their start to the reply that follows them."""
 
+from enum import Enum, auto
+
 from attrs import define, field
 
 from ...messages.agents import Behaviour, ToolResult
 from ...messages.chat import FunctionCall, FunctionCallOutput
 from ...messages.commands import CancelTool, RunTool, SpeechDone, ToolFinished
-from ...messages.events import FunctionToolsExecuted
+from ...messages.events import FunctionToolsExecuted, ToolProgress
 from ...messages.reasons import Reason
 from .agent_stack import ActiveAgent, AgentStack
 from .history import History
@@ -13,6 +15,19 @@ from .shared import Shared
 from .speech import Speech
 
 MAX_CALLS_PER_STEP = 64
+
+
+class Interest(Enum):
+    """Who waits for a step. Its tools run on in every case, and their outputs are stored."""
+
+    AWAITED = auto()
+    """Its handle is open, and a follow-up will come."""
+    BACKGROUND = auto()
+    """It has reported progress. The conversation goes on, and results wait for a free floor."""
+    DROPPED = auto()
+    """The user has moved on. Results wait for a free floor."""
+    SILENCED = auto()
+    """The application interrupted it, so nothing is said of it unasked."""
 
 
 @define(eq=False)
@@ -27,8 +42,14 @@ class Step:
     """The calls that gave something to tell the user."""
     successor: Behaviour | None = None
     preamble_over: bool = False
-    dropped: bool = False
-    """It gets no follow-up, and its handle ends with the preamble. The tools run on."""
+    interest: Interest = Interest.AWAITED
+    progress: dict[str, str] = field(factory=dict)
+    """The latest report of each running call."""
+    unseen_progress: list[str] = field(factory=list)
+
+    @property
+    def awaited(self) -> bool:
+        return self.interest is Interest.AWAITED
 
     @property
     def running(self) -> bool:
@@ -37,7 +58,9 @@ class Step:
     def finish_call(self, output: FunctionCallOutput, result: ToolResult) -> None:
         self.outputs[output.call_id] = output
         self.successor = result.handoff or self.successor
-        if result.output is not None and not result.cancelled:
+        self.progress.pop(output.call_id, None)
+        wanted = self.interest is not Interest.SILENCED
+        if wanted and result.output is not None and not result.cancelled:
             self.with_results.append(output.call_id)
             self.speech.agent.add_result(output.call_id, self.speech.depth)
 
@@ -55,8 +78,17 @@ class Step:
     def end_preamble(self) -> None:
         self.preamble_over = True
 
-    def drop(self) -> None:
-        self.dropped = True
+    def set_interest(self, interest: Interest) -> None:
+        self.interest = interest
+
+    def report(self, call_id: str, text: str) -> None:
+        self.progress[call_id] = text
+        if self.interest is not Interest.SILENCED and call_id not in self.unseen_progress:
+            self.unseen_progress.append(call_id)
+
+    def take_unseen_progress(self) -> list[str]:
+        unseen, self.unseen_progress = self.unseen_progress, []
+        return [self.progress[call_id] for call_id in unseen if call_id in self.progress]
 
 
 @define
@@ -77,14 +109,33 @@ class Steps:
         return self._agents.is_suspended(step.speech.agent)
 
     @property
+    def unsuspended(self) -> list[Step]:
+        """A step that waits on a task is left alone: the conversation goes on inside it."""
+        return [step for step in self.open if not self._is_suspended(step)]
+
+    @property
     def awaited(self) -> list[Step]:
-        """Steps whose follow-up is to come, but for those that wait on a task."""
-        return [step for step in self.open if not step.dropped and not self._is_suspended(step)]
+        return [step for step in self.unsuspended if step.awaited]
 
     @property
     def running(self) -> bool:
-        """A tool that awaits a task does not count: the conversation goes on inside it."""
-        return any(step.running and not self._is_suspended(step) for step in self.open)
+        return any(step.running for step in self.unsuspended)
+
+    @property
+    def progress(self) -> dict[str, str]:
+        return {call_id: text for step in self.open for call_id, text in step.progress.items()}
+
+    @property
+    def waited_for(self) -> tuple[str, ...]:
+        """The running calls that may fill a silence."""
+        wanted = (Interest.AWAITED, Interest.BACKGROUND)
+        steps = [
+            s for s in self.open if s.interest in wanted and s.speech.agent is self._agents.top
+        ]
+        return tuple(c.call_id for s in steps for c in s.calls if c.call_id not in s.outputs)
+
+    def take_unseen_progress(self) -> list[str]:
+        return [text for step in self.unsuspended for text in step.take_unseen_progress()]
 
     def running_for(self, agent: ActiveAgent) -> bool:
         return any(step.running and step.speech.agent is agent for step in self.open)
@@ -108,9 +159,8 @@ class Steps:
                 cancellable.append(call.call_id)
             self._count += 1
             timeout = (tool and tool.timeout) or options.timeouts.tool
-            self._shared.send(
-                RunTool(call, spec.behaviour, tuple(sorted(tools)), timeout, self._count)
-            )
+            names, limit = tuple(sorted(tools)), options.max_tool_output
+            self._shared.send(RunTool(call, spec.behaviour, names, timeout, self._count, limit))
         self.open.append(Step(speech, tuple(calls), cancellable))
         if speech.turn is not None:
             speech.turn.mark_answered()
@@ -138,13 +188,30 @@ class Steps:
     def remove(self, step: Step) -> None:
         self.open.remove(step)
 
+    def note_progress(self, event: ToolProgress) -> None:
+        step = self.of_call(event.call_id)
+        if step is None or event.call_id in step.outputs:
+            return
+        step.report(event.call_id, event.text)
+        if step.awaited:
+            step.set_interest(Interest.BACKGROUND)
+            if step.preamble_over:
+                self._shared.send(
+                    SpeechDone(step.speech.ask.handle_id, "played", Reason.FINISHED, 0)
+                )
+
+    def silence(self, step: Step) -> None:
+        step.set_interest(Interest.SILENCED)
+        step.take_unseen_progress()
+        step.speech.agent.forget_results(step.with_results)
+
     def drop(self, step: Step, reason: Reason, *, cancel_tools: bool = True) -> None:
         """End a step's handle. A preamble that is still on the floor ends it by itself."""
-        if step.dropped:
+        if step.interest in (Interest.DROPPED, Interest.SILENCED):
             return
-        step.drop()
-        if step.preamble_over:
+        if step.awaited and step.preamble_over:
             self._shared.send(SpeechDone(step.speech.ask.handle_id, "cut", reason))
+        step.set_interest(Interest.DROPPED)
         if cancel_tools:
             running = [each for each in step.cancellable if each not in step.outputs]
             self._shared.send(*map(CancelTool, running))

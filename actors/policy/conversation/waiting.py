@@ -1,0 +1,56 @@
+"""The caller's wait after a turn: what ends it, what it was spent on, and why it may not end."""
+
+import math
+
+from attrs import define
+
+from ...messages.events import ReplySkipped
+from ...messages.latency import Wait, metrics_without_a_wait
+from ...messages.reasons import Reason
+from .shared import Shared
+from .speech import Speech, Turn
+
+
+@define
+class CallerWait:
+    """It begins with a committed turn, and ends with the first sound of any speech."""
+
+    _shared: Shared
+    _wait: Wait | None = None
+
+    def begin(self, turn: Turn) -> None:
+        self._wait = Wait(turn.times["user_ended"], turn.times["committed"])
+
+    def hook_started(self) -> None:
+        if self._wait is not None:
+            self._wait.reviewed = math.inf
+
+    def hook_returned(self) -> None:
+        if self._wait is not None:
+            self._wait.reviewed = self._shared.now
+
+    def agent_changes(self) -> None:
+        if self._wait is not None:
+            self._wait.handoff_began(self._shared.now)
+
+    def failed(self, stage: str, speech: Speech) -> None:
+        if self._wait is not None:
+            self._wait.failed(stage, speech.times, self._shared.now)
+
+    def end_with(self, speech: Speech) -> dict[str, float]:
+        """Returns the latency of a speech whose first sound is now."""
+        wait, now = self._wait, self._shared.now
+        self.forget()
+        if wait is not None:
+            return wait.metrics(speech.times, now)
+        return metrics_without_a_wait(
+            (speech.turn.times if speech.turn else {}) | speech.times, now
+        )
+
+    def forget(self) -> None:
+        self._wait = None
+
+    def no_reply(self, turn: Turn | None, reason: Reason) -> None:
+        """Say why this turn gets no reply, unless the caller has heard something since."""
+        if turn is not None and self._wait is not None:
+            self._shared.send(ReplySkipped(turn.message.id, reason))
