@@ -6,12 +6,12 @@ from html import escape
 
 from figures import held_trials
 from frameworks import FRAMEWORKS
-from report import VAD_TITLES
 
 _COLOURS = dict(zip(FRAMEWORKS, ("#0072b2", "#d55e00", "#009e73"), strict=True))
 _COLUMN, _HEIGHT = 420, 420
 _LEFT, _WIDTH = 120, 250
 _BOTTOM, _RISE = 370, 170
+_TITLES = {"sockets": "through WebSockets", "silero": "in process"}
 
 
 def _text(x: float, y: float, words: object, anchor: str = "start", weight: int = 400) -> str:
@@ -19,9 +19,9 @@ def _text(x: float, y: float, words: object, anchor: str = "start", weight: int 
     return f"<text {place}>{escape(str(words))}</text>"
 
 
-def _bars(results: dict, vad: str) -> Iterator[str]:
-    yield _text(16, 28, f"Calls per core, {VAD_TITLES[vad]}", weight=700)
-    calls = {each: results["figures"][each.name][f"calls_{vad}"] for each in FRAMEWORKS}
+def _bars(results: dict, search: str) -> Iterator[str]:
+    yield _text(16, 28, f"Calls per core, {_TITLES[search]}", weight=700)
+    calls = {each: results["figures"][each.name][f"calls_{search}"] for each in FRAMEWORKS}
     most = max(count or 1 for count in calls.values())
     for index, (each, count) in enumerate(calls.items()):
         y, width = 44 + 30 * index, _WIDTH * (count or 0) / most
@@ -36,8 +36,10 @@ def _axis_end(largest: float) -> int:
     return unit * math.ceil(largest / unit)
 
 
-def _lines(results: dict, vad: str) -> Iterator[str]:
-    series = {each: held_trials(results["measured"].get(each.name, {}), vad) for each in FRAMEWORKS}
+def _lines(results: dict, search: str) -> Iterator[str]:
+    series = {
+        each: held_trials(results["rounds"][0].get(each.name, {}), search) for each in FRAMEWORKS
+    }
     if not (trials := [trial for each in series.values() for trial in each]):
         return
     calls, cpu = (_axis_end(max(trial[key] for trial in trials)) for key in ("calls", "cpu_ms"))
@@ -66,7 +68,7 @@ def as_svg(results: dict) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>',
         f'<rect {size} fill="#fff"/>',
     ]
-    for column, vad in enumerate(VAD_TITLES):
+    for column, search in enumerate(_TITLES):
         lines += [f'<g transform="translate({column * _COLUMN})">']
-        lines += [*_bars(results, vad), *_lines(results, vad), "</g>"]
+        lines += [*_bars(results, search), *_lines(results, search), "</g>"]
     return "\n".join([*lines, "</svg>\n"])

@@ -1,8 +1,11 @@
-"""From measurements to figures, and to ratios against the better peer.
+"""From measurements to figures, and to ratios.
 
-`measured` has a table for each framework, and in it one entry for each part of the benchmark.
+A round has a table for each framework, and in it one entry for each part of the benchmark. Every
+ratio is taken within one round, and what is published is the median of the rounds.
 """
 
+import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from frameworks import FRAMEWORKS, OURS, PEERS
@@ -12,87 +15,129 @@ from frameworks import FRAMEWORKS, OURS, PEERS
 class Row:
     key: str
     title: str
-    parts: tuple[str, ...]
-    """The measurements that it is made from."""
     digits: int
     target: float | None = None
     more_is_better: bool = False
+    against: tuple[str, ...] = tuple(peer.name for peer in PEERS)
 
     def is_met(self, ratio: float) -> bool:
         return ratio >= self.target if self.more_is_better else ratio <= self.target
 
 
-ROWS = (
-    Row("calls_energy", "Calls per core, energy VAD", ("energy",), 0, 3, True),
-    Row("calls_silero", "Calls per core, Silero", ("silero",), 0, 2, True),
-    Row("cpu_silero", "CPU ms per call-second, Silero", ("silero", "cpu"), 1, 0.5),
-    Row("latency", "End of turn to first audio, ms", ("one-call",), 1, 0.5),
-    Row("memory", "Memory per call, MB", ("one-call", "energy"), 2, 1),
-    Row("import", "Import time, s", ("import",), 2, 0.25),
-    Row("reply", "Caller's last word to first audio, ms", ("one-call",), 0),
-    Row("cpu_silero_noise", "CPU ms per call-second, Silero, hiss on the line", ("cpu",), 1),
-    Row("calls_websockets", "Calls per core, energy VAD, through WebSockets", ("websockets",), 0),
-)
+def _beside(path: str) -> tuple[Row, ...]:
+    return (
+        Row(f"reply_{path}", "Last word to first sound, ms", 0),
+        Row(f"barge_in_{path}", "Barge-in to silence, ms", 0),
+        Row(f"memory_{path}", "Memory per call, MB", 1),
+    )
 
 
-def held_trials(parts: dict, vad: str) -> list[dict]:
+_CPU = "CPU ms per call-second"
+TABLES = {
+    "Through WebSockets": (
+        Row("calls_sockets", "Calls per core", 0, 6, True, ("pipecat",)),
+        Row("sockets_over_in_process", "Over the count in process", 2, 0.7, True, ()),
+        Row("cpu_sockets", _CPU, 1),
+        *_beside("sockets"),
+    ),
+    "Over direct WebRTC": (
+        Row("cpu_webrtc", _CPU, 1, 0.4, False, ("pipecat",)),
+        *_beside("webrtc"),
+    ),
+    "In a LiveKit room": (Row("cpu_room", _CPU, 1, 0.7, False, ("livekit",)), *_beside("room")),
+    "In process": (
+        Row("calls_energy", "Calls per core, energy VAD", 0, 3, True),
+        Row("calls_silero", "Calls per core, Silero", 0, 2, True),
+        Row("cpu_silero", f"{_CPU}, Silero", 1, 0.5),
+        *_beside("silero")[:2],
+        Row("latency", "End of turn to first audio, ms", 1, 0.5),
+        Row("memory", "Memory per call, MB", 2, 1),
+        Row("import", "Import time, s", 2, 0.25),
+    ),
+}
+ROWS = tuple(row for rows in TABLES.values() for row in rows)
+
+
+def held_trials(parts: dict, search: str) -> list[dict]:
     """From the smallest size to the limit."""
-    trials = list(parts.get(vad, {}).get("trials", []))
-    if vad == "energy" and "one-call" in parts:
+    trials = list(parts.get(search, {}).get("trials", []))
+    if search == "energy" and "one-call" in parts:
         trials.append(parts["one-call"])
     by_size = {trial["calls"]: trial for trial in trials if trial["holds"]}
     return [by_size[size] for size in sorted(by_size)]
 
 
+def _at_the_limit(parts: dict, search: str) -> dict:
+    return next(reversed(held_trials(parts, search)), {})
+
+
 def cheapest_peer_trial(measured: dict) -> dict | None:
     """With Silero and at its own limit, the trial of the peer that spends less on a call."""
-    limits = [t for peer in PEERS for t in held_trials(measured.get(peer.name, {}), "silero")[-1:]]
-    return min(limits, key=lambda trial: trial["cpu_ms"], default=None)
+    limits = [_at_the_limit(measured.get(peer.name, {}), "silero") for peer in PEERS]
+    return min(filter(None, limits), key=lambda trial: trial["cpu_ms"], default=None)
 
 
 def _memory(parts: dict) -> float | None:
     """The slope, which leaves out what a framework loads once for its first call."""
-    one, limit = parts.get("one-call", {}), held_trials(parts, "energy")[-1:]
-    if "memory_mb" not in one or not limit or limit[0]["calls"] < 2:
+    one, limit = parts.get("one-call", {}), _at_the_limit(parts, "energy")
+    if "memory_mb" not in one or limit.get("calls", 0) < 2:
         return None
-    return (limit[0]["memory_mb"] - one["memory_mb"]) / (limit[0]["calls"] - 1)
+    return (limit["memory_mb"] - one["memory_mb"]) / (limit["calls"] - 1)
+
+
+def _paths(parts: dict) -> dict:
+    trials = {search: _at_the_limit(parts, search) for search in ("sockets", "silero")}
+    if sockets := trials["sockets"]:
+        trials["sockets"] = sockets | {"memory_mb": sockets["memory_mb"] / sockets["calls"]}
+    trials |= {path: parts[path] for path in ("webrtc", "room") if parts.get(path, {}).get("holds")}
+    names = {"cpu": "cpu_ms", "reply": "reply_ms", "barge_in": "barge_in_ms", "memory": "memory_mb"}
+    return {
+        f"{name}_{path}": trial.get(key)
+        for path, trial in trials.items()
+        for name, key in names.items()
+    }
 
 
 def _figures_of(name: str, measured: dict) -> dict:
     parts = measured.get(name, {})
-    cpu, peer = parts.get("cpu", {}), cheapest_peer_trial(measured)
-    # Ours counts only if it held at the very size that it is compared at.
-    matched = {
-        kind: cpu[kind]["cpu_ms"]
-        for kind in ("silence", "noise")
-        if kind in cpu and peer and cpu[kind]["holds"] and cpu[kind]["calls"] == peer["calls"]
+    found = _paths(parts) | {
+        f"calls_{search}": parts.get(search, {}).get("held")
+        for search in ("energy", "silero", "sockets")
     }
-    at_limit = next((trial["cpu_ms"] for trial in held_trials(parts, "silero")[-1:]), None)
-    return {
-        "calls_energy": parts.get("energy", {}).get("held"),
-        "calls_silero": parts.get("silero", {}).get("held"),
-        "cpu_silero": matched.get("silence") if name == OURS.name else at_limit,
-        "latency": parts.get("one-call", {}).get("latency_ms"),
-        "memory": _memory(parts),
-        "import": parts.get("import", {}).get("seconds"),
-        "reply": parts.get("one-call", {}).get("reply_ms"),
-        "cpu_silero_noise": matched.get("noise"),
-        "calls_websockets": parts.get("websockets", {}).get("held"),
-    }
-
-
-def figures(measured: dict) -> dict:
-    return {each.name: _figures_of(each.name, measured) for each in FRAMEWORKS}
-
-
-def ratios(figures: dict) -> dict:
-    """Ours over the better peer's. None unless all three were measured."""
-    return {row.key: _ratio(row, figures) for row in ROWS if row.target}
+    if found["calls_sockets"] is not None and found["calls_silero"]:
+        found["sockets_over_in_process"] = found["calls_sockets"] / found["calls_silero"]
+    if name == OURS.name:
+        # Ours counts only if it held at the very size that it is compared at.
+        own, peer = parts.get("cpu", {}), cheapest_peer_trial(measured)
+        is_matched = peer and own.get("holds") and own["calls"] == peer["calls"]
+        found["cpu_silero"] = own["cpu_ms"] if is_matched else None
+    found["latency"] = parts.get("one-call", {}).get("latency_ms")
+    found |= {"memory": _memory(parts), "import": parts.get("import", {}).get("seconds")}
+    return {row.key: found.get(row.key) for row in ROWS}
 
 
 def _ratio(row: Row, figures: dict) -> float | None:
-    ours, peers = figures[OURS.name][row.key], [figures[peer.name][row.key] for peer in PEERS]
+    """Ours over the better peer's. None unless all of them were measured."""
+    ours, peers = figures[OURS.name][row.key], [figures[peer][row.key] for peer in row.against]
     if ours is None or None in peers:
         return None
-    better = max(peers) if row.more_is_better else min(peers)
+    better = (max if row.more_is_better else min)(peers, default=1)
     return round(ours / better, 3) if better > 0 else None
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [each for each in values if each is not None]
+    return round(statistics.median(known), 3) if known else None
+
+
+def summary(rounds: list[dict]) -> dict:
+    tables = [{f.name: _figures_of(f.name, measured) for f in FRAMEWORKS} for measured in rounds]
+    ratios = {row.key: [_ratio(row, table) for table in tables] for row in ROWS if row.target}
+    return {
+        "ratios": {key: _median(values) for key, values in ratios.items()},
+        "ratios_by_round": ratios,
+        "figures": {
+            f.name: {row.key: _median(table[f.name][row.key] for table in tables) for row in ROWS}
+            for f in FRAMEWORKS
+        },
+    }

@@ -32,18 +32,19 @@ class Framework:
     """What a program must import to build a voice agent, without any provider."""
     first_size: int
     pinned: str | None = None
+    extras: str = ""
 
     @property
     def python(self) -> Path:
         return w.TOOLS / self.name / "bin" / "python" if self.pinned else Path(sys.executable)
 
     def install(self) -> None:
-        stamp = w.TOOLS / self.name / f".installed-{self.pinned}"
+        stamp = w.TOOLS / self.name / f".installed-{self.pinned}{self.extras}"
         if self.pinned and not stamp.exists():
             print(f"Installing {self.package} {self.pinned}", flush=True)
             subprocess.run([sys.executable, "-m", "venv", stamp.parent], check=True)
-            wanted = f"{self.package}=={self.pinned}"
-            subprocess.run([self.python, "-m", "pip", "install", "--quiet", wanted], check=True)
+            wanted = [f"{self.package}{self.extras}=={self.pinned}", "uvicorn"]
+            subprocess.run([self.python, "-m", "pip", "install", "--quiet", *wanted], check=True)
             stamp.touch()
 
     def version(self) -> str:
@@ -69,6 +70,8 @@ class Framework:
     def _run(self, *arguments: str | Path, timeout: float = _START_UP_LIMIT) -> str:
         # No key, proxy or collector's address reaches a framework.
         env = {key: value for key, value in os.environ.items() if key.startswith(_PASSED_ON)}
+        # The callers need wsproto, which only our environment is sure to have.
+        env["CALLERS_PYTHON"] = sys.executable
         done = subprocess.run(
             [self.python, *arguments],
             env=env | _QUIET,
@@ -89,7 +92,7 @@ OURS = Framework(
     package="trio-agent",
     script="ours.py",
     imports="from trio_agent import LLM, STT, TTS, Agent, Graph, Transport, open_session",
-    first_size=60,
+    first_size=240,
 )
 LIVEKIT = Framework(
     name="livekit",
@@ -98,13 +101,14 @@ LIVEKIT = Framework(
     pinned="1.8.10",
     script="with_livekit.py",
     imports="from livekit.agents import Agent, AgentSession, llm, stt, tts",
-    first_size=22,
+    first_size=80,
 )
 PIPECAT = Framework(
     name="pipecat",
     title="Pipecat",
     package="pipecat-ai",
     pinned="1.15.0",
+    extras="[websocket,webrtc]",
     script="with_pipecat.py",
     imports=(
         "import pipecat.pipeline.pipeline, pipecat.pipeline.worker, pipecat.workers.runner, "
@@ -112,7 +116,7 @@ PIPECAT = Framework(
         "pipecat.services.stt_service, pipecat.services.tts_service, "
         "pipecat.transports.base_input, pipecat.transports.base_output"
     ),
-    first_size=12,
+    first_size=36,
 )
 PEERS = (LIVEKIT, PIPECAT)
 FRAMEWORKS = (OURS, *PEERS)

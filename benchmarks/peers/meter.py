@@ -6,6 +6,7 @@ import json
 import math
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -151,6 +152,12 @@ class Call:
             return "broken"
         return "cut" if answer.until <= next_turn + DEADLINE else "not_cut"
 
+    def barge_ins(self, moment: float) -> Iterator[float]:
+        """From the caller's first sound to the end of the audio that was sent."""
+        for each in self._answers:
+            if each.first is not None and self._verdict(each, moment) == "cut":
+                yield each.until - self._time(each.turn.start + each.turn.length)
+
     def delays(self) -> Iterator[tuple[float | None, float]]:
         """To each answer's first audio: from the VAD's decision, and from the last word."""
         for each in self._answers:
@@ -226,8 +233,25 @@ class Trial:
             "turns": dict(Counter(v for call in self.calls for v in call.verdicts(moment))),
             "latency_ms": _median_ms([each for each, _ in delays if each is not None]),
             "reply_ms": _median_ms([each for _, each in delays]),
+            "barge_in_ms": _median_ms([s for call in self.calls for s in call.barge_ins(moment)]),
             "stopped_early": self._stopped_early,
         }
+
+    def serve_callers(self, port: int) -> NoReturn:
+        """In a thread. The callers' process judges the output, and this one the input."""
+        script = Path(__file__).with_name("socket_callers.py")
+        python = os.environ.get("CALLERS_PYTHON", sys.executable)
+        command = [python, script, *sys.argv[1:], "--port", str(port)]
+        callers = subprocess.Popen(command, stdout=subprocess.PIPE)
+        try:
+            self.begin(json.loads(callers.stdout.readline()))
+            time.sleep(max(0.0, self.measured_from - now()))
+            self.mark()
+            spoken = json.loads(callers.stdout.readline())
+        except ValueError:
+            print("the callers stopped without a result", file=sys.stderr, flush=True)
+            os._exit(1)
+        self.finish(self.cost() | self.heard() | spoken)
 
     def result(self) -> dict:
         return self.cost() | self.heard() | self.spoken()

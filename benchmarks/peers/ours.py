@@ -1,7 +1,6 @@
 """Run one size of the benchmark on trio-agent, and print the result as JSON."""
 
 import argparse
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +23,7 @@ from trio_agent import (
     open_runtime,
     open_session,
 )
+from trio_agent.actors.core.runtime import tuned_collector
 from trio_agent.providers.energy import EnergyVAD
 
 OPTIONS = {
@@ -38,21 +38,13 @@ OPTIONS = {
 
 
 class ReadingSTT(STT):
-    def __init__(self, call: Call, waits_for_mark: bool) -> None:
-        self._call, self._waits_for_mark = call, waits_for_mark
+    def __init__(self, call: Call) -> None:
+        self._call = call
 
     async def transcribe(self, audio, transcripts, language):
         async for item in audio:
-            if isinstance(item, AudioFrame) and self._call.stt_read(self._count(item.samples)):
+            if isinstance(item, AudioFrame) and self._call.stt_read(len(item.samples)):
                 await transcripts.send(Transcript(w.QUESTION))
-
-    def _count(self, samples) -> int:
-        """The server makes up silence until a caller starts, so callers mark their first sample."""
-        if not self._waits_for_mark:
-            return len(samples)
-        marked = np.flatnonzero(samples)
-        self._waits_for_mark = not len(marked)
-        return len(samples) - int(marked[0]) if len(marked) else 0
 
 
 class FixedLLM(LLM):
@@ -111,9 +103,9 @@ def shared_graph(vad: str) -> Graph:
     return Graph(vad=detector, llm=FixedLLM(), tts=HummingTTS(), options=OPTIONS, **stages)
 
 
-def graph_for(call: Call, shared: Graph, *, over_socket: bool = False) -> Graph:
+def graph_for(call: Call, shared: Graph) -> Graph:
     vad = {} if shared.providers["vad"] else {"vad": TimedVAD(call)}
-    return shared.with_providers(stt=ReadingSTT(call, over_socket), **vad)
+    return shared.with_providers(stt=ReadingSTT(call), **vad)
 
 
 async def in_process(args: argparse.Namespace) -> None:
@@ -123,7 +115,7 @@ async def in_process(args: argparse.Namespace) -> None:
             await session.wait_closed()
 
     shared = shared_graph(args.vad)
-    async with open_runtime(tune_gc=True) as runtime, trio.open_nursery() as nursery:
+    async with open_runtime() as runtime, trio.open_nursery() as nursery:
         await shared.prepare(runtime)
         trial = Trial(args)
         lines = [Line(call) for call in trial.calls]
@@ -137,53 +129,25 @@ async def in_process(args: argparse.Namespace) -> None:
 
 
 async def over_websockets(args: argparse.Namespace) -> None:
-    """The callers are in another process. They judge the output, and this one the input."""
     from trio_agent.server import Limits, Settings, open_server
 
     async def handle(incoming) -> None:
         call = trial.calls[int(incoming.params["index"])]
-        await incoming.answer(Agent(w.INSTRUCTIONS), graph_for(call, shared, over_socket=True))
+        await incoming.answer(Agent(w.INSTRUCTIONS), graph_for(call, shared))
 
     shared = shared_graph(args.vad)
     limits = Limits(max_load=None, max_calls=args.calls)
     settings = Settings(token=None, twilio=None, limits=limits)
     async with open_server(handle, shared, host="127.0.0.1", port=0, settings=settings) as server:
         trial = Trial(args)
-        script = Path(__file__).with_name("socket_callers.py")
-        command = [sys.executable, script, *sys.argv[1:], "--port", str(server.port)]
-        callers = await trio.lowlevel.open_process(command, stdout=subprocess.PIPE)
-        unread = bytearray()
-        trial.begin(await _read_json(callers.stdout, unread))
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(_mark_after_warm_up, trial)
-            spoken = await _read_json(callers.stdout, unread)
-            trial.finish(trial.cost() | trial.heard() | spoken)
-
-
-async def _mark_after_warm_up(trial: Trial) -> None:
-    await trio.sleep(max(0.0, trial.measured_from - now()))
-    trial.mark()
-
-
-async def _read_json(stream: trio.abc.ReceiveStream, unread: bytearray):
-    while b"\n" not in unread:
-        if not (data := await stream.receive_some()):
-            raise RuntimeError("the load generator stopped without a result")
-        unread += data
-    line, _, unread[:] = unread.partition(b"\n")
-    return json.loads(line)
-
-
-def parser() -> argparse.ArgumentParser:
-    parser = w.trial_parser(__doc__)
-    parser.add_argument("--websockets", action="store_true", help="through the server, on loopback")
-    parser.add_argument("--callers-core", type=int, help="pin their load generator to this core")
-    return parser
+        await trio.to_thread.run_sync(trial.serve_callers, server.port)
 
 
 if __name__ == "__main__":
-    arguments = parser().parse_args()
+    arguments = w.trial_parser(__doc__).parse_args()
     if arguments.voice == w.VOICE and not w.VOICE.exists():
         subprocess.run([sys.executable, Path(__file__).with_name("prepare.py")], check=True)
     pin(arguments.core)
-    trio.run(over_websockets if arguments.websockets else in_process, arguments)
+    # As `trio-agent serve` does.
+    with tuned_collector():
+        trio.run(over_websockets if arguments.websockets else in_process, arguments)

@@ -1,10 +1,9 @@
 """The results as Markdown, for the terminal and for the manual."""
 
-from figures import ROWS, Row, cheapest_peer_trial, held_trials
+from figures import TABLES, Row
 from frameworks import FRAMEWORKS
 
 START, END = "<!-- figures: written by make bench -->", "<!-- end of figures -->"
-VAD_TITLES = {"energy": "energy VAD", "silero": "Silero"}
 
 
 def _table(head: list[str], rows: list[list[str]]) -> str:
@@ -12,58 +11,43 @@ def _table(head: list[str], rows: list[list[str]]) -> str:
     return "\n".join([lines[0], "|" + "---|" * len(head), *lines[1:]])
 
 
-def _cell(results: dict, name: str, row: Row) -> str:
-    if (value := results["figures"][name][row.key]) is None:
-        return "–"
-    parts = [results["measured"][name].get(part, {}) for part in row.parts]
-    text = f"{value:.{row.digits}f}"
-    if row.key.startswith("calls"):
-        text += f" ({parts[0]['failed']} failed)" if parts[0]["failed"] else " (none failed)"
-    is_older = any(part and part["run"] != results["run"] for part in parts)
-    return text + " †" * is_older
+def _cell(value: float | None, row: Row) -> str:
+    return "–" if value is None else f"{value:.{row.digits}f}"
 
 
 def _verdict(results: dict, row: Row) -> list[str]:
     if (ratio := results["ratios"].get(row.key)) is None:
         return ["", ""]
+    rounds = [each for each in results["ratios_by_round"][row.key] if each is not None]
+    spread = f" ({min(rounds):.2f} to {max(rounds):.2f})" if len(rounds) > 1 else ""
     bound = "at least" if row.more_is_better else "at most"
-    return [f"{ratio:.2f}", f"{bound} {row.target:g}: {'met' if row.is_met(ratio) else 'missed'}"]
+    verdict = "met" if row.is_met(ratio) else "missed"
+    return [f"{ratio:.2f}{spread}", f"{bound} {row.target:g}: {verdict}"]
 
 
-def _headline(results: dict) -> str:
-    titles = [f"{each.title} {results['versions'].get(each.name, '')}" for each in FRAMEWORKS]
-    rows = [
-        [row.title, *(_cell(results, f.name, row) for f in FRAMEWORKS), *_verdict(results, row)]
-        for row in ROWS
+def _path_table(results: dict, title: str, rows: tuple[Row, ...]) -> str:
+    figures = results["figures"]
+    shown = [f for f in FRAMEWORKS if any(figures[f.name][row.key] is not None for row in rows)]
+    cells = [
+        [row.title, *(_cell(figures[f.name][row.key], row) for f in shown), *_verdict(results, row)]
+        for row in rows
     ]
-    return _table(["", *titles, "Ours over the better peer's", "Aim"], rows)
+    return _table([title, *(each.title for each in shown), "Ratio", "Aim"], cells)
 
 
 def _conditions(results: dict) -> str:
-    machine = results["hardware"]
-    text = (
+    machine, versions = results["hardware"], results["versions"]
+    named = ", ".join(f"{f.title} {versions[f.name]}" for f in FRAMEWORKS if f.name in versions)
+    return (
         f"Measured on {results['run'][:10]}, on one of {machine['cores']} cores of "
-        f"{machine['cpu']}, with Python {results['versions']['python']}."
+        f"{machine['cpu']}, with Python {versions['python']}, {named}. Each figure is the median "
+        f"of {len(results['rounds'])} rounds, and a ratio has its least and greatest in brackets."
     )
-    if peer := cheapest_peer_trial(results["measured"]):
-        text += f" Our CPU figures are for {peer['calls']} calls."
-    if not results["single_run"]:
-        text += " † marks a figure from an earlier run, so its ratio compares two runs."
-    return text
-
-
-def _growth(results: dict) -> str:
-    rows = [
-        [f"{each.title}, {title}", ", ".join(f"{t['cpu_ms']:.1f} at {t['calls']}" for t in trials)]
-        for vad, title in VAD_TITLES.items()
-        for each in FRAMEWORKS
-        if (trials := held_trials(results["measured"].get(each.name, {}), vad))
-    ]
-    return _table(["As calls are added", "CPU ms per call-second, at each size that held"], rows)
 
 
 def as_markdown(results: dict) -> str:
-    return "\n\n".join([_headline(results), _conditions(results), _growth(results)])
+    tables = [_path_table(results, title, rows) for title, rows in TABLES.items()]
+    return "\n\n".join([*tables, _conditions(results)])
 
 
 def with_figures(page: str, results: dict) -> str:

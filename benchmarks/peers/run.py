@@ -1,6 +1,6 @@
 """Measure trio-agent, LiveKit Agents and Pipecat side by side. docs/benchmarks.md has the method.
 
-With --only or --framework, the rest is kept from the last results, and marked as older.
+With --only, the figures are printed, and the manual is left as it is.
 """
 
 import argparse
@@ -10,101 +10,105 @@ import platform
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import chart
 import report
 import workload as w
-from figures import cheapest_peer_trial, figures, ratios
-from frameworks import FRAMEWORKS, OURS, Framework
-from search import find_limit
+from figures import cheapest_peer_trial, summary
+from frameworks import FRAMEWORKS, LIVEKIT, OURS, PIPECAT, Framework
+from search import Search
 
-PARTS = ("import", "one-call", "energy", "silero", "websockets", "cpu")
-_OURS_ONLY = ("websockets", "cpu")
-_SEARCHES = ("energy", "silero", "websockets")
-_ONE_CALL_SECONDS = 20
-_START_UP = 3
+PARTS = {
+    "sockets": (OURS, PIPECAT),
+    "silero": FRAMEWORKS,
+    "cpu": (OURS,),
+    "energy": FRAMEWORKS,
+    "webrtc": (OURS, PIPECAT),
+    "room": (OURS, LIVEKIT),
+    "one-call": FRAMEWORKS,
+    "import": FRAMEWORKS,
+}
+_SEARCHES = ("sockets", "silero", "energy")
+_PATH_SCRIPTS = {"webrtc": "over_webrtc.py", "room": "in_rooms.py"}
+_PATH_CALLS = 5
+"""The callers' own WebRTC stacks fill their core at not many more."""
+_ONE_CALL_SECONDS = 14
 
 
 class Bench:
-    def __init__(self, args: argparse.Namespace, measured: dict) -> None:
-        self.args, self.measured = args, measured
-        self.run = datetime.now(UTC).isoformat(timespec="seconds")
+    """Frameworks take turns trial by trial, since a machine's speed moves within minutes."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args, self.rounds = args, []
         cores = sorted(os.sched_getaffinity(0))
         self._core, self._other_core = cores[-1], cores[0]
-        self._ends = time.monotonic() + 60 * args.minutes
-        self._trial_takes = w.WARM_UP + args.seconds + _START_UP
-        self._steps = [
-            (part, each)
-            for part in PARTS
-            for each in FRAMEWORKS
-            if part in args.only and each.name in args.framework
-            if each is OURS or part not in _OURS_ONLY
-        ]
 
     def measure(self) -> None:
-        while self._steps:
-            part, framework = self._steps.pop(0)
-            print(f"{framework.title}: {part}", flush=True)
-            result = self._measure(part, framework)
-            self.measured.setdefault(framework.name, {})[part] = result | {"run": self.run}
+        began = time.monotonic()
+        for number in range(self.args.rounds):
+            round_began = time.monotonic()
+            self.rounds.append({each.name: {} for each in FRAMEWORKS})
+            print(f"Round {number + 1}", flush=True)
+            parts = [part for part in PARTS if part in self.args.only]
+            # The two counts in `sockets_over_in_process` take turns with each other too.
+            self._search([part for part in parts if part in _SEARCHES])
+            for part in (each for each in parts if each not in _SEARCHES):
+                for framework in PARTS[part]:
+                    self.rounds[-1][framework.name][part] = self._measure(part, framework)
+            if 2 * time.monotonic() - round_began - began > 60 * self.args.minutes:
+                return
+
+    def _search(self, parts: list[str]) -> None:
+        trials = self.args.trials if len(self.rounds) == 1 else 3
+        searches = {
+            (part, each): Search(
+                self._first_size(part, each), most_trials=trials, most_calls=self.args.most_calls
+            )
+            for part in parts
+            for each in PARTS[part]
+        }
+        while going := [(key, search) for key, search in searches.items() if search.size]:
+            for (part, framework), search in going:
+                search.note(self._trial(part, framework, search.size))
+                self.rounds[-1][framework.name][part] = search.result()
+
+    def _first_size(self, part: str, framework: Framework) -> int:
+        earlier = self.rounds[-2][framework.name][part]["held"] if len(self.rounds) > 1 else 0
+        return earlier or framework.first_size // (1 if part == "energy" else 2)
 
     def _measure(self, part: str, framework: Framework) -> dict:
         if part == "import":
             return {"seconds": framework.import_seconds(self._core)}
-        if part == "one-call":
-            return self._trial(framework, 1, "--keep-going", seconds=_ONE_CALL_SECONDS)
-        if part == "cpu":
-            return self._at_the_peers_size()
-        return self._search(part, framework)
+        if part != "cpu":
+            return self._trial(part, framework, 1 if part == "one-call" else _PATH_CALLS)
+        peer = cheapest_peer_trial(self.rounds[-1])
+        return self._trial(part, framework, peer["calls"]) if peer else {}
 
-    def _at_the_peers_size(self) -> dict:
-        if (peer := cheapest_peer_trial(self.measured)) is None:
-            return {}
-        trials = {}
-        for kind, flags in (("silence", ()), ("noise", ("--noise",))):
-            # As in a search, a stall of the machine gets one more try.
-            for _ in range(2):
-                trials[kind] = self._trial(OURS, peer["calls"], "--vad=silero", *flags)
-                if trials[kind]["holds"]:
-                    break
-        return trials
-
-    def _search(self, part: str, framework: Framework) -> dict:
-        first, flags = framework.first_size, [f"--vad={part}"]
-        if part != "energy":
-            energy = self.measured.get(framework.name, {}).get("energy", {}).get("held")
-            first = max(1, (energy or first) // 2)
-        if part == "websockets":
-            flags = ["--websockets", f"--callers-core={self._other_core}"]
-        last_start = time.monotonic() + self._share_of_time() - self._trial_takes
-        return find_limit(
-            lambda calls: self._trial(framework, calls, *flags),
-            first,
-            most_trials=self.args.trials,
-            most_calls=self.args.most_calls,
-            has_time=lambda: time.monotonic() < last_start,
-        )
-
-    def _share_of_time(self) -> float:
-        """Searches share the time that is left equally, so what one saves goes to the next."""
-        later = [part for part, _ in self._steps]
-        left = self._ends - time.monotonic() - 2 * self._trial_takes * later.count("cpu")
-        return left / (1 + sum(part in _SEARCHES for part in later))
-
-    def _trial(self, framework: Framework, calls: int, *flags: str, seconds: float = 0) -> dict:
-        seconds = seconds or self.args.seconds
-        trial = framework.trial(calls, seconds, f"--core={self._core}", *flags)
-        print(
-            f"  {calls:4} calls {'hold' if trial['holds'] else 'FAIL'}: {_why(trial)}", flush=True
-        )
+    def _trial(self, part: str, framework: Framework, calls: int) -> dict:
+        seconds, flags = self.args.seconds, [f"--core={self._core}"]
+        callers = f"--callers-core={self._other_core}"
+        runner = framework
+        if part in _PATH_SCRIPTS:
+            runner = replace(OURS, script=_PATH_SCRIPTS[part])
+            flags += [callers, f"--framework={framework.name}"]
+        elif part == "one-call":
+            seconds, flags = _ONE_CALL_SECONDS, [*flags, "--keep-going"]
+        elif part != "energy":
+            flags += ["--vad=silero", "--noise", *(["--websockets", callers] * (part == "sockets"))]
+        trial = runner.trial(calls, seconds, *flags)
+        verdict = "hold" if trial["holds"] else "FAIL"
+        print(f"  {part}, {framework.title}: {calls} calls {verdict}: {_why(trial)}", flush=True)
         return trial
 
 
 def _why(trial: dict) -> str:
     if trial.get("timed_out"):
         return "timed out"
+    if "input" not in trial:
+        return f"{trial['cpu_ms']:.1f} ms of CPU for each call-second"
     return (
         f"{trial['cpu_share'] or 0:.0%} of the core, {trial['input']['late']:.1%} late in, "
         f"{trial['output']['late']:.1%} late out, turns {trial['turns']}"
@@ -122,23 +126,15 @@ def _hardware() -> dict:
     }
 
 
-def summarise(measured: dict, run: str, versions: dict, hardware: dict) -> dict:
-    table = figures(measured)
-    runs = {part["run"] for parts in measured.values() for part in parts.values()}
-    return {
-        "ratios": ratios(table),
-        "run": run,
-        "single_run": runs == {run},
-        "hardware": hardware,
-        "versions": versions,
-        "figures": table,
-        "measured": measured,
-    }
+def summarise(rounds: list[dict], run: str, versions: dict, hardware: dict) -> dict:
+    conditions = {"run": run, "hardware": hardware, "versions": versions}
+    return summary(rounds) | conditions | {"rounds": rounds}
 
 
 def _write(results: dict, out: Path) -> None:
     page = report.with_figures((w.ROOT / "docs/benchmarks.md").read_text("utf-8"), results)
     files = {
+        "benchmarks/results.json": json.dumps(results, indent=1) + "\n",
         "docs/benchmarks.md": page,
         "docs/images/benchmarks.svg": chart.as_svg(results),
     }
@@ -153,12 +149,14 @@ def _save(path: Path, text: str) -> None:
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add, names = parser.add_argument, [each.name for each in FRAMEWORKS]
-    add("--only", nargs="+", choices=PARTS, default=PARTS, help="measure only these parts")
-    add("--framework", nargs="+", choices=names, default=names, help="measure only these")
-    add("--minutes", type=w.positive(float), default=11.5, help="searches stop in time for this")
+    add = parser.add_argument
+    add("--only", nargs="+", choices=list(PARTS), default=list(PARTS), help="only these parts")
+    add("--rounds", type=w.positive(int), default=3, help="how often everything is measured")
+    add(
+        "--minutes", type=w.positive(float), default=38, help="no round starts that would pass this"
+    )
     add("--seconds", type=w.positive(float), default=8.0, help="measured in each trial")
-    add("--trials", type=w.positive(int), default=7, help="the most in one search")
+    add("--trials", type=w.positive(int), default=5, help="the most in a search of the first round")
     add("--most-calls", type=w.positive(int), default=2000, help="the largest size to try")
     add("--out", type=Path, default=w.ROOT, help="write under this folder, not in the checkout")
     args = parser.parse_args()
@@ -169,24 +167,21 @@ def _parse() -> argparse.Namespace:
 
 def main() -> None:
     args = _parse()
-    path = args.out / "benchmarks/results.json"
-    is_partial = set(args.only) != set(PARTS) or len(set(args.framework)) < len(FRAMEWORKS)
-    earlier = json.loads(path.read_text()) if is_partial and path.exists() else {}
-    versions = earlier.get("versions", {}) | {"python": platform.python_version()}
+    versions = {"python": platform.python_version()}
     for each in FRAMEWORKS:
-        if each.name in args.framework:
-            each.install()
-            versions[each.name] = each.version()
+        each.install()
+        versions[each.name] = each.version()
     subprocess.run([sys.executable, Path(__file__).with_name("prepare.py")], check=True)
-    bench, load = Bench(args, earlier.get("measured", {})), os.getloadavg()[0]
+    bench, hardware = Bench(args), _hardware() | {"load": os.getloadavg()[0]}
+    run = datetime.now(UTC).isoformat(timespec="seconds")
     try:
         bench.measure()
     finally:
-        # What was measured before a crash or Ctrl-C is kept, for a run of the other parts.
-        results = summarise(bench.measured, bench.run, versions, _hardware() | {"load": load})
-        _save(path, json.dumps(results, indent=1) + "\n")
-    _write(results, args.out)
-    print(f"\n{report.as_markdown(results)}")
+        # What was measured before a crash or Ctrl-C is still worth seeing.
+        results = summarise(bench.rounds, run, versions, hardware)
+        print(f"\n{report.as_markdown(results)}")
+    if set(args.only) == set(PARTS):
+        _write(results, args.out)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,15 @@
-"""The load generator that `ours.py --websockets` starts. It shares no code with the server."""
+"""The load generator that `--websockets` starts. It shares no code with either server."""
 
 import contextlib
 import json
 import selectors
 import socket
-import time
 
 import workload as w
 from meter import Call, Trial, now, pin
 from wsproto import ConnectionType, WSConnection, events
 
 _CONNECT_TIMEOUT = 20
-_MARK = b"\1\0"
-"""A first sample that is not zero tells the STT where the timetable begins."""
 
 
 class Client:
@@ -27,9 +24,7 @@ class Client:
             self.read()
 
     def deliver(self, number: int) -> None:
-        pcm = self._call.frame(number)
-        is_first = number == self._call.first_tick
-        self._send(events.BytesMessage(_MARK + pcm[len(_MARK) :] if is_first else pcm))
+        self._send(events.BytesMessage(self._call.frame(number)))
 
     def read(self) -> None:
         if not (data := self.socket.recv(1 << 16)):
@@ -73,13 +68,10 @@ def converse(trial: Trial, clients: list[Client]) -> None:
 def main() -> None:
     parser = w.trial_parser(__doc__)
     parser.add_argument("--port", type=int, required=True)
-    parser.add_argument("--callers-core", type=int)
     args, _ = parser.parse_known_args()
     pin(args.callers_core)
     trial = Trial(args)
     clients = [Client(call, args.port, index) for index, call in enumerate(trial.calls)]
-    # Longer than the server waits before it makes up silence, so every size starts alike.
-    time.sleep(0.5)
     dropped = {"stopped_early": True}
     with contextlib.suppress(ConnectionError):
         converse(trial, clients)

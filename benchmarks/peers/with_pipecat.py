@@ -4,6 +4,8 @@ import argparse
 import asyncio
 import dataclasses
 import sys
+import threading
+from socket import create_server
 
 import workload as w
 from loguru import logger
@@ -18,6 +20,7 @@ from pipecat.processors.aggregators.llm_response_universal import (
     LLMContextAggregatorPair,
     LLMUserAggregatorParams,
 )
+from pipecat.serializers.base_serializer import FrameSerializer
 from pipecat.services.llm_service import LLMService
 from pipecat.services.settings import LLMSettings, STTSettings, TTSSettings
 from pipecat.services.stt_service import STTService
@@ -30,7 +33,7 @@ from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 from pipecat.workers.runner import WorkerRunner
 
-VAD = VADParams(confidence=0.5, start_secs=w.MIN_SPEECH, stop_secs=w.SILENCE, min_volume=0.0)
+VAD = VADParams(confidence=0.5, start_secs=w.MIN_INTERRUPTION, stop_secs=w.SILENCE, min_volume=0.0)
 # Chunks of 60 ms, not the default 40, so that it wakes no more often than the others.
 TRANSPORT = TransportParams(audio_in_enabled=True, audio_out_enabled=True, audio_out_10ms_chunks=6)
 
@@ -125,7 +128,7 @@ class Speaker(BaseOutputTransport):
         return True
 
 
-def build(call: Call, microphone: Microphone, vad: str) -> PipelineWorker:
+def build(call: Call, microphone, speaker, vad: str, rate_out: int = w.RATE_OUT) -> PipelineWorker:
     strategies = UserTurnStrategies(
         start=[VADUserTurnStartStrategy()],
         stop=[SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=0.0)],
@@ -135,10 +138,10 @@ def build(call: Call, microphone: Microphone, vad: str) -> PipelineWorker:
         LLMContext([{"role": "system", "content": w.INSTRUCTIONS}]),
         user_params=LLMUserAggregatorParams(vad_analyzer=analyzer, user_turn_strategies=strategies),
     )
-    stages = [microphone, ReadingSTT(call), pair.user(), FixedLLM(), HummingTTS(), Speaker(call)]
+    stages = [microphone, ReadingSTT(call), pair.user(), FixedLLM(), HummingTTS(), speaker]
     return PipelineWorker(
         Pipeline([*stages, pair.assistant()]),
-        params=PipelineParams(audio_in_sample_rate=w.RATE_IN, audio_out_sample_rate=w.RATE_OUT),
+        params=PipelineParams(audio_in_sample_rate=w.RATE_IN, audio_out_sample_rate=rate_out),
         enable_rtvi=False,
         enable_turn_tracking=False,
         idle_timeout_secs=None,
@@ -147,7 +150,7 @@ def build(call: Call, microphone: Microphone, vad: str) -> PipelineWorker:
 
 async def answer(call: Call, vad: str) -> tuple[asyncio.Task, Microphone]:
     microphone, started = Microphone(call), asyncio.Event()
-    worker = build(call, microphone, vad)
+    worker = build(call, microphone, Speaker(call), vad)
     worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
     runner = WorkerRunner(handle_sigint=False)
     await runner.add_workers(worker)
@@ -166,9 +169,50 @@ async def main(args: argparse.Namespace) -> None:
     trial.finish()
 
 
+class RawPCM(FrameSerializer):
+    """Our protocol's audio messages. They cost it less than its own Protobuf or Twilio's JSON."""
+
+    async def serialize(self, frame):
+        return frame.audio if isinstance(frame, f.OutputAudioRawFrame) else None
+
+    async def deserialize(self, data):
+        return f.InputAudioRawFrame(data, w.RATE_IN, 1)
+
+
+async def over_websockets(args: argparse.Namespace) -> None:
+    """FastAPI under uvicorn, with a pipeline for each socket, as in its telephony examples."""
+    import uvicorn
+    from fastapi import FastAPI, WebSocket
+    from pipecat.transports.websocket import fastapi as ws
+
+    app, trial = FastAPI(), Trial(args)
+
+    @app.websocket("/ws")
+    async def handle(socket: WebSocket, index: int) -> None:
+        await socket.accept()
+        params = ws.FastAPIWebsocketParams(
+            audio_in_enabled=True, audio_out_enabled=True, serializer=RawPCM()
+        )
+        line = ws.FastAPIWebsocketTransport(socket, params)
+        worker = build(trial.calls[index], line.input(), line.output(), args.vad, w.RATE_IN)
+
+        @worker.event_handler("on_pipeline_started")
+        async def tell_the_caller(*_) -> None:
+            await socket.send_text("{}")
+
+        runner = WorkerRunner(handle_sigint=False)
+        await runner.add_workers(worker)
+        await runner.run()
+
+    listener = create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    threading.Thread(target=trial.serve_callers, args=[port], daemon=True).start()
+    await uvicorn.Server(uvicorn.Config(app, log_level="error")).serve([listener])
+
+
 if __name__ == "__main__":
     arguments = w.trial_parser(__doc__).parse_args()
     pin(arguments.core)
     logger.remove()
     logger.add(sys.stderr, level="ERROR")
-    asyncio.run(main(arguments))
+    asyncio.run((over_websockets if arguments.websockets else main)(arguments))

@@ -36,7 +36,8 @@ WARM_UP = 5.5
 
 SILENCE = 0.5
 MIN_SPEECH = 0.05
-MIN_INTERRUPTION = 0.5
+MIN_INTERRUPTION = 0.2
+"""Pipecat's default. The others are set to it, so that none saves work by stopping later."""
 LOUD = 0.01
 TRANSCRIPT_AFTER = 10
 ANSWER_SECONDS = 3.0
@@ -146,5 +147,7 @@ def trial_parser(description: str | None) -> argparse.ArgumentParser:
     add("--noise", action="store_true", help="hiss between utterances, not digital silence")
     add("--voice", type=Path, default=VOICE, help="2 s of raw 16 kHz speech")
     add("--core", type=int, help="pin the process to this core")
+    add("--websockets", action="store_true", help="through the framework's server, on loopback")
+    add("--callers-core", type=int, help="pin the callers of --websockets to this core")
     add("--keep-going", action="store_true", help="do not stop once the size has failed")
     return parser

@@ -10,7 +10,7 @@ import pytest
 import report
 import workload as w
 from run import summarise
-from search import find_limit
+from search import Search
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
 
@@ -125,6 +125,13 @@ def test_a_stall_in_the_output_is_late_frame_by_frame(played):
     assert not meter.holds(result)
 
 
+def find_limit(run, first, **bounds):
+    search = Search(first, **bounds)
+    while search.size:
+        search.note(run(search.size))
+    return search.result()
+
+
 def machine(limit, flukes=()):
     flukes = list(flukes)
 
@@ -139,7 +146,7 @@ def machine(limit, flukes=()):
 @pytest.mark.parametrize("limit", [0, 1, 3, 8, 27, 60, 143, 400])
 @pytest.mark.parametrize("first", [12, 60])
 def test_the_search_brackets_the_limit(limit, first):
-    found = find_limit(machine(limit), first, most_trials=8, most_calls=2000)
+    found = find_limit(machine(limit), first, most_trials=9, most_calls=2000)
     assert found["held"] <= limit < found["failed"]
     assert found["failed"] - found["held"] <= max(1, 0.06 * limit)
 
@@ -148,8 +155,6 @@ def test_the_search_keeps_to_its_bounds():
     assert len(find_limit(machine(900), 2, most_trials=3, most_calls=2000)["trials"]) == 3
     capped = find_limit(machine(900), 60, most_trials=9, most_calls=100)
     assert (capped["held"], capped["failed"]) == (100, None)
-    hurried = find_limit(machine(900), 60, most_trials=9, most_calls=999, has_time=lambda: False)
-    assert len(hurried["trials"]) == 1
 
 
 def test_a_failure_on_an_idle_core_is_retried_only_once():
@@ -165,58 +170,63 @@ def parts(energy, silero, cpu, latency, memory, seconds):
         overloaded = {"calls": held + 1, "holds": False, "cpu_ms": 0.1, "memory_mb": 999}
         return {"held": held, "failed": held + 1, "trials": [trial(held), overloaded]}
 
-    found = {
+    return {
         "import": {"seconds": seconds},
-        "one-call": trial(1) | {"latency_ms": latency, "reply_ms": 500 + latency},
+        "one-call": trial(1) | {"latency_ms": latency},
         "energy": search(energy),
         "silero": search(silero),
+        "sockets": search(silero * 4 // 5),
+        "webrtc": trial(5),
+        "room": trial(5),
     }
-    return {name: part | {"run": "today"} for name, part in found.items()}
 
 
-@pytest.fixture
-def measured():
-    matched = {"silence": {"calls": 20, "holds": True, "cpu_ms": 12}, "run": "today"}
+def a_round(ours=120):
+    matched = {"calls": 20, "holds": True, "cpu_ms": 12}
     return {
-        "ours": parts(120, 50, 7, 2, 0.3, 0.5) | {"cpu": matched},
+        "ours": parts(ours, 50, 7, 2, 0.3, 0.5) | {"cpu": matched},
         "livekit": parts(30, 20, 30, 10, 0.5, 3.2),
-        "pipecat": parts(40, 5, 150, 8, 0.6, 1.6),
+        "pipecat": parts(40, 5, 140, 8, 0.6, 1.6),
     }
 
 
-def results_of(measured):
-    return summarise(measured, "today", {"python": "3"}, {"cpu": "a CPU", "cores": 2})
+def results_of(*rounds):
+    return summarise(list(rounds), "today", {"python": "3"}, {"cpu": "a CPU", "cores": 2})
 
 
-def test_ratios_are_against_the_better_peer_of_each_row(measured):
-    assert list(results_of(measured)["ratios"].items()) == [
-        ("calls_energy", 3.0),
-        ("calls_silero", 2.5),
-        ("cpu_silero", 0.4),
-        ("latency", 0.25),
-        ("memory", 0.6),
-        ("import", 0.312),
-    ]
+def test_each_ratio_is_against_its_own_peer_or_the_better_one():
+    assert results_of(a_round())["ratios"] == {
+        "calls_sockets": 10.0,
+        "sockets_over_in_process": 0.8,
+        "cpu_webrtc": 0.05,
+        "cpu_room": 0.233,
+        "calls_energy": 3.0,
+        "calls_silero": 2.5,
+        "cpu_silero": 0.4,
+        "latency": 0.25,
+        "memory": 0.6,
+        "import": 0.312,
+    }
 
 
-def test_there_is_no_ratio_without_both_peers_or_at_another_size(measured):
+def test_there_is_no_ratio_without_its_peers_at_another_size_or_from_a_failed_trial():
+    measured = a_round()
     del measured["pipecat"]["import"]
-    measured["ours"]["cpu"]["silence"]["calls"] = 19
-    ratios = results_of(measured)["ratios"]
-    assert [key for key, ratio in ratios.items() if ratio is None] == ["cpu_silero", "import"]
+    measured["ours"]["cpu"]["calls"] = 19
+    measured["ours"]["room"]["holds"] = False
+    missing = [key for key, ratio in results_of(measured)["ratios"].items() if ratio is None]
+    assert missing == ["cpu_room", "cpu_silero", "import"]
 
 
-def test_the_page_shows_misses_and_older_figures(measured):
-    measured["livekit"]["import"]["run"] = "yesterday"
-    results = results_of(measured)
+def test_the_page_shows_the_median_its_spread_and_misses():
+    results = results_of(a_round(100), a_round(160), a_round(120))
     page = report.with_figures((w.ROOT / "docs/benchmarks.md").read_text("utf-8"), results)
-    assert not results["single_run"]
-    assert "| Import time, s | 0.50 | 3.20 † | 1.60 | 0.31 | at most 0.25: missed |" in page
-    assert "| 120 (121 failed) | 30 (31 failed) | 40 (41 failed) | 3.00 | at least 3: met |" in page
+    assert "| 120 | 30 | 40 | 3.00 (2.50 to 4.00) | at least 3: met |" in page
+    assert "| 0.50 | 3.20 | 1.60 | 0.31 (0.31 to 0.31) | at most 0.25: missed |" in page
     assert report.with_figures(page, results) == page
 
 
-def test_the_chart_has_a_bar_for_each_search(measured):
-    svg = ElementTree.fromstring(chart.as_svg(results_of(measured)))
+def test_the_chart_has_a_bar_for_each_search():
+    svg = ElementTree.fromstring(chart.as_svg(results_of(a_round())))
     widths = [float(bar.get("width")) for bar in svg.findall("{*}g/{*}rect")]
-    assert widths == pytest.approx([250, 62.5, 83.3, 250, 100, 25])
+    assert widths == pytest.approx([250, 100, 25, 250, 100, 25])

@@ -219,3 +219,15 @@ def test_calls_do_not_share_the_lists_of_an_agent_given_as_an_object():
     graph = Graph(agent=agent)
     graph.make_agent().orders.append("soup")
     assert graph.make_agent().orders == []
+
+
+def test_an_agents_voice_settings_come_from_its_table(tmp_path):
+    (tmp_path / "office.wav").touch()
+    text = '[agent]\nbackground_audio = "office.wav"\npronunciations = { Nguyen = "win" }'
+    (tmp_path / "g.toml").write_text(text)
+    agent = Graph.load(tmp_path / "g.toml").make_agent()
+    assert agent.background_audio == tmp_path / "office.wav"
+    assert agent.pronunciations == {"Nguyen": "win"}
+    (tmp_path / "g.toml").write_text(text.replace("office", "shop"))
+    with pytest.raises(ConfigError, match="background_audio: there is no file"):
+        Graph.load(tmp_path / "g.toml")

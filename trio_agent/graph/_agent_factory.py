@@ -16,20 +16,26 @@ if TYPE_CHECKING:
     from ..agent import Agent
 
 _TEXT_KEYS = ("instructions", "greeting", "voicemail", "language")
+_AUDIO_KEYS = ("hold_audio", "background_audio")
 
 
 def agent_factory(spec: object, base: Path | None) -> "Callable[[], Agent]":
     table = spec if isinstance(spec, Mapping) else {"use": spec}
     with blame("agent"):
-        check_keys(table, (*_TEXT_KEYS, "use", "tools", "mcp"))
-        texts = {key: _text(key, table[key]) for key in _TEXT_KEYS if key in table}
+        check_keys(table, (*_TEXT_KEYS, *_AUDIO_KEYS, "pronunciations", "use", "tools", "mcp"))
+        settings: dict[str, object] = {
+            key: _text(key, table[key]) for key in _TEXT_KEYS if key in table
+        }
+        settings |= {key: _audio_file(key, table[key], base) for key in _AUDIO_KEYS if key in table}
+        if "pronunciations" in table:
+            settings["pronunciations"] = _pronunciations(table["pronunciations"])
         tools = [*_tools(table.get("tools", []), base), *_servers(table.get("mcp", []), base)]
         make = _maker(table.get("use"), base)
 
     def make_agent() -> "Agent":
         agent = make()
-        for key, text in texts.items():
-            setattr(agent, key, text)
+        for key, value in settings.items():
+            setattr(agent, key, value)
         if tools:
             agent.tools = (*agent.tools, *tools)
         return agent
@@ -41,6 +47,19 @@ def _text(key: str, value: object) -> str:
     if not isinstance(value, str):
         raise ConfigError(f"{key!r} must be text in quotes, not {value!r}")
     return value
+
+
+def _audio_file(key: str, value: object, base: Path | None) -> Path:
+    path = (base or Path()) / Path(_text(key, value)).expanduser()
+    if not path.is_file():
+        raise ConfigError(f"{key}: there is no file {path}")
+    return path
+
+
+def _pronunciations(given: object) -> dict[str, str]:
+    if not isinstance(given, Mapping):
+        raise ConfigError("""'pronunciations' must be a table, as in { Nguyen = "win" }""")
+    return {word: _text(f"pronunciations.{word}", said) for word, said in given.items()}
 
 
 def _tools(given: object, base: Path | None) -> list[FunctionTool | Toolset]:
