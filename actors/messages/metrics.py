@@ -30,6 +30,8 @@ class LLMMetrics:
     estimated_prompt_tokens: int = 0
     """With the next, for a request that ended before the provider said what it had used."""
     estimated_completion_tokens: int = 0
+    failed: bool = False
+    """The attempt ended in a fault."""
 
 
 @frozen
