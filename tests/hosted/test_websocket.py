@@ -131,7 +131,7 @@ async def test_an_oversized_message_closes_the_socket():
             await socket.receive()
 
 
-async def test_tls_needs_a_trusted_certificate(monkeypatch):
+async def test_tls_needs_a_trusted_certificate(tmp_path, monkeypatch):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
 
@@ -145,9 +145,8 @@ async def test_tls_needs_a_trusted_certificate(monkeypatch):
         with pytest.raises(ws.SocketError, match="CERTIFICATE_VERIFY_FAILED"):
             async with ws.connect(url):
                 pass
-        trusting = ssl.create_default_context()
-        authority.configure_trust(trusting)
-        monkeypatch.setattr(ws, "_tls_context", lambda: trusting)
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         async with ws.connect(url) as socket:
             socket.send("hello")
             assert await socket.receive() == "hello"

@@ -184,7 +184,7 @@ async def test_settings_reach_the_server_and_tool_settings_only_with_tools():
 
 
 def test_openai_itself_gets_its_own_names_and_real_system_messages():
-    payload = OpenAILLM(max_tokens=9)._payload(LLMRequest((user("Hi"),), instructions="Be brief."))
+    payload = OpenAILLM(max_tokens=9).payload(LLMRequest((user("Hi"),), instructions="Be brief."))
     assert payload["max_completion_tokens"] == 9 and "max_tokens" not in payload
     assert payload["messages"][-1] == {"role": "system", "content": "Be brief."}
 

@@ -105,13 +105,13 @@ async def test_a_flush_ends_the_open_turn_and_always_gives_a_final():
     assert [each.text for each in heard if each.is_final] == ["", "one"]
 
 
-async def test_late_failed_and_forgotten_transcripts_keep_their_ids():
+async def test_late_and_forgotten_transcripts_keep_their_ids():
     audio = [*turn("one"), *turn("two", 2), *turn("three", 4)]
     async with connected() as (server, model), listening(model, audio) as (heard, sender):
         server.hold_transcripts = True
         await until(lambda: len(heard) == 6)
         server.session.release(2)
-        server.session.release(0, failed=True)
+        server.session.release(0)
         await until(lambda: len(heard) == 8)
         model._sessions.latest.turns.awaiting_words[0].give_up_at -= server_turns._WAIT_FOR_WORDS
         sender.send_nowait(AudioFrame(quiet(0.1), 16000, 6.0))
@@ -119,7 +119,7 @@ async def test_late_failed_and_forgotten_transcripts_keep_their_ids():
     one, two, three = (each.item_id for each in heard[:6:2])
     assert [(each.item_id, each.text, each.more) for each in heard[6:]] == [
         (three, "three", True),
-        (one, "", True),
+        (one, "one", True),
         (two, "", False),
     ]
 

@@ -6,12 +6,11 @@ writer task, `send` only queues, and every other method is safe to cancel.
 
 import functools
 import os
-import ssl
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self, TypeVar, cast
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import trio
 import trio_websocket
@@ -19,6 +18,8 @@ from attrs import frozen
 
 from ..actors.core.channels import open_service_nursery
 from ..actors.errors import TrioAgentError, leaves
+from .proxy import PROXY_PORTS, open_tunnel, proxy_for
+from .tls import socket_tls
 
 T = TypeVar("T")
 
@@ -60,7 +61,6 @@ class SocketLimits:
     close_timeout: float = 1.0
 
 
-Limits = SocketLimits
 _DEFAULT_LIMITS = SocketLimits()
 
 
@@ -299,31 +299,36 @@ async def _dial(url: str, deadline: float) -> Any:
         raise SocketError("a WebSocket address starts with ws:// or wss:// and names a host")
     host, secure = parts.hostname, parts.scheme == "wss"
     port = parts.port or (443 if secure else 80)
+    proxy = urlsplit(address) if (address := proxy_for(url)) else None
+    failure = f"cannot reach {host}:{port}" + (f" through {proxy.hostname}" if proxy else "")
     try:
         with trio.move_on_at(deadline):
-            if not secure:
-                return await trio.open_tcp_stream(host, port)
-            context = await trio.to_thread.run_sync(_tls_context, abandon_on_cancel=True)
-            stream = await trio.open_ssl_over_tcp_stream(
-                host, port, ssl_context=context, https_compatible=True
-            )
-            try:
-                await stream.do_handshake()
-            except BaseException:
-                await trio.aclose_forcefully(stream)
-                raise
-            return stream
+            return await _open_stream(host, port, secure, proxy)
     except (OSError, trio.BrokenResourceError) as error:
         cause = leaves(error.__cause__ or error)[0]
         said = os.strerror(cause.errno or 0) if isinstance(cause, ConnectionError) else cause
-        raise SocketError(f"cannot reach {host}:{port}: {said}") from None
-    raise SocketError(f"cannot reach {host}:{port}: timed out")
+        raise SocketError(f"{failure}: {said}") from None
+    raise SocketError(f"{failure}: timed out")
 
 
-@functools.cache
-def _tls_context() -> ssl.SSLContext:
-    # Loading the certificates takes tens of milliseconds.
-    return ssl.create_default_context()
+async def _open_stream(host: str, port: int, secure: bool, proxy: SplitResult | None) -> Any:
+    if proxy is None:
+        stream = await trio.open_tcp_stream(host, port)
+    else:
+        proxy_port = proxy.port or PROXY_PORTS[proxy.scheme]
+        stream = await _open_stream(proxy.hostname or "", proxy_port, proxy.scheme == "https", None)
+    try:
+        if proxy is not None:
+            await open_tunnel(stream, proxy, host, port)
+        if not secure:
+            return stream
+        tls = await socket_tls()
+        encrypted = trio.SSLStream(stream, tls, server_hostname=host, https_compatible=True)
+        await encrypted.do_handshake()
+    except BaseException:
+        await trio.aclose_forcefully(stream)
+        raise
+    return encrypted
 
 
 class _PrefixedStream(trio.abc.Stream):

@@ -10,6 +10,7 @@ from ..actors.messages.audio import LISTENING_RATE
 from ..actors.messages.transcripts import Transcript, Word
 from ..actors.text.words import join_text
 from .hosted.account import Service
+from .hosted.catalog import DEFAULTS
 from .hosted.connection import Fault, Message, SocketProtocol
 from .hosted.provider import Rule, primary
 from .hosted.stt import StreamingSTT, STTCommands, TranscriptReader, mean_confidence, spanning
@@ -17,7 +18,9 @@ from .hosted.stt import StreamingSTT, STTCommands, TranscriptReader, mean_confid
 __all__ = ["AssemblyAISTT"]
 
 _ENGLISH, _MULTILINGUAL = "universal-streaming-english", "universal-streaming-multilingual"
-_TIMED = (_ENGLISH, _MULTILINGUAL, "u3-rt-pro", "universal-3-6-pro")
+_ENGLISH_ONLY = ("universal-streaming", _ENGLISH)
+_PRO = ("u3-rt-pro", "universal-3-5-pro", "universal-3-6-pro")
+_TIMED = (*_ENGLISH_ONLY, _MULTILINGUAL, *_PRO)
 _STATUSES = {1008: 401, 4001: 401, 4002: 402, 4003: 402, 3006: 400, 3009: 429}
 
 
@@ -37,11 +40,15 @@ class AssemblyAISTT(StreamingSTT):
     chunk_duration = 0.06
     detects_turns = True
     recommended_options: Mapping[str, Any] = {"turn_detection": "stt"}
-    _service = Service(
-        "AssemblyAI", "wss://streaming.assemblyai.com", "ASSEMBLYAI_API_KEY", key_prefix=""
+    service = Service(
+        "AssemblyAI",
+        "wss://streaming.assemblyai.com",
+        "ASSEMBLYAI_API_KEY",
+        key_prefix="",
+        domain="assemblyai.com",
     )
-    _default_model = _ENGLISH
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    default_model = DEFAULTS["assemblyai"]["stt"]
+    rules: ClassVar[Mapping[str, Rule]] = {
         "keyterms_prompt": list,
         "prompt": str,
         "format_turns": bool,
@@ -50,30 +57,30 @@ class AssemblyAISTT(StreamingSTT):
         "max_turn_silence": (0, 60000),
         "inactivity_timeout": (5, 3600),
     }
-    _protocol = SocketProtocol({"AssemblyAI-Version": "2025-05-12"}, _fault, _status)
-    _commands = STTCommands({"type": "Terminate"}, {"type": "ForceEndpoint"}, shortest_chunk=0.05)
+    protocol = SocketProtocol({"AssemblyAI-Version": "2025-05-12"}, _fault, _status)
+    commands = STTCommands({"type": "Terminate"}, {"type": "ForceEndpoint"}, shortest_chunk=0.05)
 
-    def _configure(self) -> None:
+    def configure(self) -> None:
         self.timed = self.model in _TIMED
-        if self.model == _ENGLISH:
-            self._english_only(instead=_MULTILINGUAL)
-        self._settings = {"format_turns": True} | self._extra | self._settings
-        if "inactivity_timeout" in self._settings:
+        if self.model in _ENGLISH_ONLY:
+            self.english_only(instead=_MULTILINGUAL)
+        self.settings = {"format_turns": True} | self.extra | self.settings
+        if "inactivity_timeout" in self.settings:
             keep_alive = {"type": "KeepAlive"}
-            self._protocol = evolve(self._protocol, keep_alive=keep_alive, keep_alive_interval=3.0)
+            self.protocol = evolve(self.protocol, keep_alive=keep_alive, keep_alive_interval=3.0)
 
-    def _url(self, language: str | None) -> str:
+    def url(self, language: str | None) -> str:
         fixed = {"speech_model": self.model, "encoding": "pcm_s16le", "sample_rate": LISTENING_RATE}
-        query = self._settings | fixed
+        query = self.settings | fixed
         if self.model == _MULTILINGUAL:
             query.setdefault("language_detection", True)
-        elif language is not None and self.model != _ENGLISH:
+        elif language is not None and self.model not in _ENGLISH_ONLY:
             query["language_codes"] = [primary(language)]
         lists = {name: json.dumps(v) for name, v in query.items() if isinstance(v, list | tuple)}
-        return self._account.socket_url("/v3/ws", query | lists)
+        return self.account.socket_url("/v3/ws", query | lists)
 
-    def _reader(self) -> TranscriptReader:
-        return _AssemblyAIReader(self._settings["format_turns"])
+    def reader(self) -> TranscriptReader:
+        return _AssemblyAIReader(self.settings["format_turns"])
 
 
 class _AssemblyAIReader(TranscriptReader):

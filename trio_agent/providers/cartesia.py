@@ -10,6 +10,7 @@ from ..actors.messages.audio import LISTENING_RATE, AudioFrame
 from ..actors.messages.transcripts import Transcript, Word
 from ..actors.text.words import ends_sentence
 from .hosted.account import Service
+from .hosted.catalog import DEFAULTS
 from .hosted.connection import Fault, Message, Outgoing, SocketProtocol
 from .hosted.provider import Rule, check_settings, primary
 from .hosted.stt import StreamingSTT, STTCommands, TranscriptReader, spanning
@@ -17,7 +18,7 @@ from .hosted.tts import VOICE_RULES, ContextTTS, TTSContext
 
 __all__ = ["CartesiaSTT", "CartesiaTTS"]
 
-_SERVICE = Service("Cartesia", "wss://api.cartesia.ai", "CARTESIA_API_KEY")
+_SERVICE = Service("Cartesia", "wss://api.cartesia.ai", "CARTESIA_API_KEY", domain="cartesia.ai")
 _HEADERS = {"Cartesia-Version": "2026-03-01"}
 _WHISPER_RULES: Mapping[str, Rule] = {"min_volume": (0, 1), "max_silence_duration_secs": (0, 60)}
 _THRESHOLDS = {
@@ -50,33 +51,35 @@ def _words(entry: Message) -> list[Word]:
 class CartesiaSTT(StreamingSTT):
     """ink-2 finds the ends of turns, and has no timestamps. ink-whisper is the other way round."""
 
-    _service = _SERVICE
-    _default_model = "ink-2"
-    _rules: ClassVar[Mapping[str, Rule]] = {**_WHISPER_RULES, **_TURN_RULES}
-    _protocol = SocketProtocol(_HEADERS, _fault)
+    service = _SERVICE
+    default_model = DEFAULTS["cartesia"]["stt"]
+    rules: ClassVar[Mapping[str, Rule]] = {**_WHISPER_RULES, **_TURN_RULES}
+    protocol = SocketProtocol(_HEADERS, _fault)
     # There is no keep-alive: only audio resets the idle timer.
-    _commands = STTCommands(close="close", flush="finalize", silence=(60.0, 0.1))
+    commands = STTCommands(close="close", flush="finalize", silence=(60.0, 0.1))
 
-    def _configure(self) -> None:
+    def configure(self) -> None:
         self.timed = self.model in ("ink-whisper", "ink-whisper-2025-06-04")
         self.detects_turns = not self.model.startswith("ink-whisper")
         rules = _TURN_RULES if self.detects_turns else _WHISPER_RULES
-        check_settings(self.label, self._settings, rules)
-        start, eager, end = (self._settings.get(*each) for each in _THRESHOLDS.items())
+        check_settings(self.label, self.settings, rules)
+        start, eager, end = (self.settings.get(*each) for each in _THRESHOLDS.items())
         if not start > eager > end:
             raise ConfigError(f"Cartesia needs {' > '.join(_THRESHOLDS)}")
+        if self.model.startswith("ink-2"):
+            self.english_only(instead="ink-whisper")
         if self.detects_turns:
             self.recommended_options = {"turn_detection": "stt"}
-            self._commands = STTCommands(close={"type": "close"}, flush=None, silence=(1.0, 1.0))
+            self.commands = STTCommands(close={"type": "close"}, flush=None, silence=(1.0, 1.0))
 
-    def _url(self, language: str | None) -> str:
+    def url(self, language: str | None) -> str:
         fixed = {"model": self.model, "encoding": "pcm_s16le", "sample_rate": LISTENING_RATE}
-        query = self._extra | self._settings | fixed
+        query = self.extra | self.settings | fixed
         if self.detects_turns:
-            return self._account.socket_url("/stt/turns/websocket", query)
-        return self._account.socket_url("/stt/websocket", query | {"language": primary(language)})
+            return self.account.socket_url("/stt/turns/websocket", query)
+        return self.account.socket_url("/stt/websocket", query | {"language": primary(language)})
 
-    def _reader(self) -> TranscriptReader:
+    def reader(self) -> TranscriptReader:
         return _InkReader() if self.detects_turns else _InkWhisperReader()
 
 
@@ -140,10 +143,10 @@ class _InkWhisperReader(TranscriptReader):
 
 
 class CartesiaTTS(ContextTTS):
-    _service = _SERVICE
-    _default_model = "sonic-3.5"
-    _default_voice = "f786b574-daa5-4673-aa0c-cbe3e8534c02"
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    service = _SERVICE
+    default_model = DEFAULTS["cartesia"]["tts"]
+    default_voice = DEFAULTS["cartesia"]["voice"]
+    rules: ClassVar[Mapping[str, Rule]] = {
         **VOICE_RULES,
         "sample_rate": frozenset({8000, 16000, 22050, 24000, 44100, 48000}),
         "speed": (0.6, 1.5),
@@ -151,24 +154,23 @@ class CartesiaTTS(ContextTTS):
         "emotion": str,
         "pronunciation_dict_id": str,
     }
-    _protocol = SocketProtocol(
-        _HEADERS,
-        _fault,
-        context=lambda message: message.get("context_id"),
-        is_last=lambda message: message.get("type") in ("done", "error"),
-    )
+    protocol = SocketProtocol(_HEADERS, _fault, context=lambda message: message.get("context_id"))
 
-    def _url(self, language: str | None) -> str:
-        return self._account.socket_url("/tts/websocket")
+    def configure(self) -> None:
+        super().configure()
+        self.takes_bracket_tags = self.model.startswith("sonic-3")
 
-    def _context(self, language: str | None) -> TTSContext:
-        settings, rate = dict(self._settings), self._sample_rate
+    def url(self, language: str | None) -> str:
+        return self.account.socket_url("/tts/websocket")
+
+    def context(self, language: str | None) -> TTSContext:
+        settings, rate = dict(self.settings), self.sample_rate
         manner = {
             key: settings.pop(key) for key in ("speed", "volume", "emotion") if key in settings
         }
         request = {
             "model_id": self.model,
-            "voice": {"mode": "id", "id": self._voice_for(language)},
+            "voice": {"mode": "id", "id": self.voice_for(language)},
             "language": primary(language),
             "generation_config": manner or None,
             "output_format": {"container": "raw", "encoding": "pcm_s16le", "sample_rate": rate},
@@ -176,7 +178,7 @@ class CartesiaTTS(ContextTTS):
             "use_normalized_timestamps": False,
         }
         given = {key: value for key, value in request.items() if value is not None}
-        return _SonicContext(rate, {"max_buffer_delay_ms": 0} | self._extra | settings | given)
+        return _SonicContext(rate, {"max_buffer_delay_ms": 0} | self.extra | settings | given)
 
 
 class _SonicContext(TTSContext):
@@ -194,6 +196,9 @@ class _SonicContext(TTSContext):
 
     def cancel(self) -> Iterable[Outgoing]:
         return [{"context_id": self.id, "cancel": True}]
+
+    def is_last(self, message: Message) -> bool:
+        return message.get("type") in ("done", "error")
 
     def read(self, message: Message) -> Iterator[AudioFrame | Word | None]:
         if message.get("type") == "chunk":

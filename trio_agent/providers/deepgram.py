@@ -1,19 +1,27 @@
-"""Deepgram's live recognition: the nova models, and Flux, which finds the ends of turns."""
+"""Deepgram's recognition (nova, and Flux, which finds the ends of turns) and its Aura voices."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from ..actors.errors import ConfigError
-from ..actors.messages.audio import LISTENING_RATE
+from ..actors.messages.audio import LISTENING_RATE, AudioFrame
 from ..actors.messages.transcripts import Transcript, Word
 from .hosted.account import Service
-from .hosted.connection import Fault, Message, SocketProtocol
+from .hosted.catalog import DEFAULTS
+from .hosted.connection import Fault, Message, Outgoing, SocketProtocol
 from .hosted.provider import Rule, primary
 from .hosted.stt import StreamingSTT, STTCommands, TranscriptReader, mean_confidence, spanning
+from .hosted.tts import VOICE_RULES, ContextTTS, TTSContext
 
-__all__ = ["DeepgramFluxSTT", "DeepgramSTT"]
+__all__ = ["DeepgramFluxSTT", "DeepgramSTT", "DeepgramTTS"]
 
-_SERVICE = Service("Deepgram", "wss://api.deepgram.com", "DEEPGRAM_API_KEY", key_prefix="Token ")
+_SERVICE = Service(
+    "Deepgram",
+    "wss://api.deepgram.com",
+    "DEEPGRAM_API_KEY",
+    key_prefix="Token ",
+    domain="deepgram.com",
+)
 _FORMAT = {"encoding": "linear16", "sample_rate": LISTENING_RATE}
 
 
@@ -34,9 +42,9 @@ class DeepgramSTT(StreamingSTT):
     """nova-3 and its kin. With `detect_turns`, the pauses that it reports end the user's turn."""
 
     chunk_duration = 0.08
-    _service = _SERVICE
-    _default_model = "nova-3"
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    service = _SERVICE
+    default_model = DEFAULTS["deepgram"]["stt"]
+    rules: ClassVar[Mapping[str, Rule]] = {
         "keyterm": list,
         "detect_turns": bool,
         "endpointing": (10, 60000),
@@ -48,27 +56,29 @@ class DeepgramSTT(StreamingSTT):
         "profanity_filter": bool,
         "mip_opt_out": bool,
     }
-    _protocol = SocketProtocol(
+    protocol = SocketProtocol(
         fault=_fault, keep_alive={"type": "KeepAlive"}, keep_alive_interval=3.0
     )
-    _commands = STTCommands(close={"type": "CloseStream"}, flush={"type": "Finalize"})
+    commands = STTCommands(
+        close={"type": "CloseStream"}, flush={"type": "Finalize"}, answers_any_sound=True
+    )
 
-    def _configure(self) -> None:
+    def configure(self) -> None:
         if self.model.startswith("flux"):
             raise ConfigError(f"{self.model} speaks another protocol: use DeepgramFluxSTT")
         self.timed = self.model.split("-")[:2] in (["nova", "2"], ["nova", "3"])
-        self.detects_turns = self._settings.pop("detect_turns", False)
+        self.detects_turns = self.settings.pop("detect_turns", False)
         if self.detects_turns:
             self.recommended_options = {"turn_detection": "stt"}
-            self._settings = {"endpointing": 300, "utterance_end_ms": 1000} | self._settings
+            self.settings = {"endpointing": 300, "utterance_end_ms": 1000} | self.settings
 
-    def _url(self, language: str | None) -> str:
+    def url(self, language: str | None) -> str:
         defaults = {"punctuate": True, "endpointing": 100}
         fixed = {"model": self.model, "language": language, "channels": 1, "interim_results": True}
-        query = defaults | self._extra | self._settings | fixed | _FORMAT
-        return self._account.socket_url("/v1/listen", query)
+        query = defaults | self.extra | self.settings | fixed | _FORMAT
+        return self.account.socket_url("/v1/listen", query)
 
-    def _reader(self) -> TranscriptReader:
+    def reader(self) -> TranscriptReader:
         return _NovaReader(self.detects_turns)
 
 
@@ -115,9 +125,9 @@ class DeepgramFluxSTT(StreamingSTT):
     chunk_duration = 0.08
     detects_turns = True
     recommended_options: Mapping[str, Any] = {"turn_detection": "stt"}
-    _service = _SERVICE
-    _default_model = "flux-general-en"
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    service = _SERVICE
+    default_model = DEFAULTS["deepgram"]["flux"]
+    rules: ClassVar[Mapping[str, Rule]] = {
         "keyterm": list,
         "eager": bool,
         "eager_eot_threshold": (0.3, 0.9),
@@ -125,27 +135,32 @@ class DeepgramFluxSTT(StreamingSTT):
         "eot_timeout_ms": (500, 60000),
         "mip_opt_out": bool,
     }
-    _protocol = SocketProtocol(fault=_fault)
+    protocol = SocketProtocol(fault=_fault)
     # Flux drops a connection that sends KeepAlive, and its turns hang when the audio stops.
-    _commands = STTCommands({"type": "CloseStream"}, {"type": "ForceEndTurn"}, silence=(1.0, 1.0))
+    commands = STTCommands(
+        {"type": "CloseStream"},
+        {"type": "ForceEndTurn"},
+        silence=(1.0, 1.0),
+        answers_any_sound=True,
+    )
 
-    def _configure(self) -> None:
+    def configure(self) -> None:
         self.timed = self.model in ("flux-general-en", "flux-general-multi")
         if self.model.endswith("-en"):
-            self._english_only(instead="flux-general-multi")
-        settings = self._settings
+            self.english_only(instead="flux-general-multi")
+        settings = self.settings
         if not settings.pop("eager", True):
             settings.pop("eager_eot_threshold", None)
         elif settings.setdefault("eager_eot_threshold", 0.5) > settings.get("eot_threshold", 0.7):
             raise ConfigError("Deepgram: eager_eot_threshold must not be above eot_threshold")
 
-    def _url(self, language: str | None) -> str:
-        query = self._extra | self._settings | {"model": self.model} | _FORMAT
+    def url(self, language: str | None) -> str:
+        query = self.extra | self.settings | {"model": self.model} | _FORMAT
         if language not in (None, "multi") and not self.model.endswith("-en"):
             query["language_hint"] = primary(language)
-        return self._account.socket_url("/v2/listen", query)
+        return self.account.socket_url("/v2/listen", query)
 
-    def _reader(self) -> TranscriptReader:
+    def reader(self) -> TranscriptReader:
         return _FluxReader()
 
 
@@ -172,3 +187,55 @@ class _FluxReader(TranscriptReader):
         )
         if over or heard.text:
             yield spanning(heard, _words(words))
+
+
+class DeepgramTTS(ContextTTS):
+    """Aura. A voice is a model, such as aura-2-helena-en, so changing it reconnects."""
+
+    service = _SERVICE
+    default_model = DEFAULTS["deepgram"]["tts"]
+    takes_ssml = False
+    waits_for_finish = True
+    rules: ClassVar[Mapping[str, Rule]] = {
+        **VOICE_RULES,
+        "sample_rate": frozenset({8000, 16000, 24000, 32000, 48000}),
+        "speed": (0.5, 2),
+        "mip_opt_out": bool,
+    }
+    protocol = SocketProtocol(fault=_fault, binary_is_audio=True)
+
+    def configure(self) -> None:
+        super().configure()
+        family = self.model in ("aura", "aura-2")
+        self.model = self.voice = self.voice or (
+            DEFAULTS["deepgram"]["tts"] if family else self.model
+        )
+
+    def url(self, language: str | None) -> str:
+        fixed = {"encoding": "linear16", "sample_rate": self.sample_rate}
+        query = self.extra | self.settings | {"model": self.voice_for(language)} | fixed
+        return self.account.socket_url("/v1/speak", query)
+
+    def context(self, language: str | None) -> TTSContext:
+        return _AuraContext(self.sample_rate)
+
+
+class _AuraContext(TTSContext):
+    _last = "Flushed"
+
+    def say(self, text: str) -> Iterable[Outgoing]:
+        return [{"type": "Speak", "text": text}]
+
+    def finish(self) -> Iterable[Outgoing]:
+        return [{"type": "Flush"}]
+
+    def cancel(self) -> Iterable[Outgoing]:
+        # Audio has no id, so all that comes before `Cleared` is still this context's.
+        self._last = "Cleared"
+        return [{"type": "Clear"}]
+
+    def is_last(self, message: Message) -> bool:
+        return message.get("type") == self._last
+
+    def read(self, message: Message) -> Iterator[AudioFrame | Word | None]:
+        yield self.audio.push(message.get("audio", b""))

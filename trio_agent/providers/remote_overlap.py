@@ -1,12 +1,7 @@
 """An overlap detector on a server of your own, over HTTP or a WebSocket."""
 
-import base64
 import copy
-import hmac
-import json
 import math
-import os
-import re
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -16,7 +11,7 @@ from typing import Self
 import httpx
 import trio
 
-from .._net.tls import shared_tls
+from .._net.http import new_http_client
 from ..actors.core.runtime import CallContext, Runtime
 from ..actors.errors import ConfigError, ProviderError, TrioAgentError
 from ..actors.messages.audio import LISTENING_RATE
@@ -26,6 +21,7 @@ from .hosted.account import Account, Service
 from .hosted.audio import to_pcm
 from .hosted.connection import LIVENESS, Connection, Fault, Message, SocketProtocol, reading
 from .hosted.provider import check_settings
+from .hosted.signed import SignedAccount
 from .hosted.warm import WarmConnection, keep_warm
 
 __all__ = ["RemoteOverlapDetector"]
@@ -33,7 +29,6 @@ __all__ = ["RemoteOverlapDetector"]
 _SERVICE = Service("The overlap server", None, "OVERLAP_API_KEY")
 _SECRET_VARIABLE = "OVERLAP_API_SECRET"
 _FRAMES_PER_SECOND = 40
-_TOKEN_LIFE = 600
 _REMEMBERED = 10
 _VERDICT_GRACE = 0.1
 """A server may send its scores first, and its verdict on them just after."""
@@ -60,13 +55,11 @@ class RemoteOverlapDetector(OverlapDetector):
             raise ConfigError("the overlap server chooses its own model: leave model out")
         seconds = {"deadline": deadline, "liveness": liveness}
         check_settings(_SERVICE.name, seconds, dict.fromkeys(seconds, (0.01, 600)))
-        if not isinstance(api_secret, str | None):
-            raise ConfigError(f"{_SERVICE.name}: api_secret must be text")
         self.deadline = deadline
-        self._account = _TokenAccount(
+        self._account = _OverlapAccount(
             _SERVICE, base_url=base_url, api_key=api_key, api_key_env=api_key_env
         )
-        self._account.given_secret = api_secret
+        self._account.use_secret(api_secret, _SECRET_VARIABLE)
         self._over_http = str(base_url).lower().startswith("http")
         self._liveness = liveness
         self._client: _HTTPOverlapClient | _SocketOverlapClient | None = None
@@ -82,8 +75,8 @@ class RemoteOverlapDetector(OverlapDetector):
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         mine, account = copy.copy(self), self._account
         if self._over_http:
-            tls = await shared_tls(call.runtime)
-            async with httpx.AsyncClient(verify=tls, timeout=self._liveness) as client:
+            url = account.http_url("")
+            async with await new_http_client(call.runtime, url, timeout=self._liveness) as client:
                 mine._client = _HTTPOverlapClient(account, client)
                 yield mine
         else:
@@ -108,34 +101,11 @@ class RemoteOverlapDetector(OverlapDetector):
                 raise
 
 
-class _TokenAccount(Account):
-    given_secret: str | None = None
-
-    @property
-    def _secret(self) -> str:
-        return (self.given_secret or os.environ.get(_SECRET_VARIABLE, "")).strip()
-
+class _OverlapAccount(SignedAccount):
     def check(self) -> None:
         super().check()
-        if self._secret and not self.key:
+        if self.secret and not self.key:
             raise ConfigError(f"the overlap server's secret needs a key: set {self._key_source}")
-
-    def headers(self) -> dict[str, str]:
-        plain = super().headers()
-        if not self._secret:
-            return plain
-        now = int(time.time())
-        claims = {"iss": self.key, "sub": "agent", "nbf": now, "exp": now + _TOKEN_LIFE}
-        parts = {"alg": "HS256", "typ": "JWT"}, claims | {"inference": {"perform": True}}
-        body = ".".join(_base64(json.dumps(part).encode()) for part in parts)
-        signature = hmac.digest(self._secret.encode(), body.encode(), "sha256")
-        return {"Authorization": f"Bearer {body}.{_base64(signature)}"}
-
-    def error(
-        self, detail: str, *, retryable: bool = True, retry_after: float | None = None
-    ) -> ProviderError:
-        detail = re.sub(r"eyJ[\w.-]+", "***", detail)
-        return super().error(detail, retryable=retryable, retry_after=retry_after)
 
 
 class _OverlapClient:
@@ -231,7 +201,3 @@ def _answer(question: OverlapQuestion, message: Message, verdict: bool) -> Overl
     needed = _settings(question)["min_frames"]
     probability = sorted(scores)[-needed] if len(scores) >= needed else 0.0
     return OverlapAnswer(verdict, probability, scores, message.get("prediction_duration"))
-
-
-def _base64(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()

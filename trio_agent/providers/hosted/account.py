@@ -1,37 +1,44 @@
 """Where a service is, the key for it, and errors that never show that key."""
 
 import json
-import math
 import os
 import re
-import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlencode, urlsplit, urlunsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
 from attrs import frozen
 
-from ...actors.errors import ConfigError, ProviderError
+from ..._net.proxy import is_this_machine, proxy_for
+from ...actors.errors import ConfigError, ContextOverflowError, ProviderError
+from .errors import ServiceError, context_window, explanation, retry_after, says_too_long
 
 _SECURE = {"http": False, "ws": False, "https": True, "wss": True}
 _PASSING_STATUSES = (408, 409, 425, 429)
+_FLAGS = {"true": True, "false": False}
 _LONGEST_DETAIL = 300
 _VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
 
 
 @frozen
 class Service:
+    """A vendor's address, and how it takes a key."""
+
     name: str
     url: str | None
     """None if there is no public host, so that the user must give one."""
     key_variable: str
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
+    domain: str | None = None
+    """Every host under it is the vendor's, as a regional one is. By default, the host of `url`."""
 
 
 class Account:
-    """One user's way in to a service. The key is read from the environment on each use."""
+    """One user's way in to a service. The key is read from the environment on each use.
+
+    The key in the vendor's usual variable leaves this machine only for the vendor's own hosts.
+    """
 
     def __init__(
         self,
@@ -49,17 +56,34 @@ class Account:
         self._api_key = api_key
         self._variable = api_key_env or service.key_variable
         self._needs_key = bool(api_key_env) or not self.is_users_own
+        self._is_keyless = not (self._needs_key or api_key or self._trusts_host())
 
     def __repr__(self) -> str:
         return f"<{self.service.name} at {self._base.netloc}>"
 
     @property
+    def address(self) -> str:
+        """The host and its port."""
+        return self._base.netloc
+
+    @property
+    def host(self) -> str:
+        return self._base.hostname or ""
+
+    @property
     def is_users_own(self) -> bool:
         """The host is not the vendor's."""
-        return self._base.hostname != urlsplit(self.service.url or "").hostname
+        domain = self.service.domain or urlsplit(self.service.url or "").hostname
+        return not f".{self.host}".endswith(f".{domain}")
+
+    def _trusts_host(self) -> bool:
+        """Whether a host of the user's gets the vendor's key unasked, as a tunnel's end may."""
+        return self.service.url is None or is_this_machine(self.host)
 
     @property
     def key(self) -> str:
+        if self._is_keyless:
+            return ""
         return (self._api_key or os.environ.get(self._variable, "")).strip()
 
     def check(self) -> None:
@@ -77,6 +101,14 @@ class Account:
         self.check()
         return {self.service.key_header: self.service.key_prefix + self.key} if self.key else {}
 
+    def check_proxy(self) -> None:
+        proxy_for(self.http_url(""))
+
+    def endpoint(self, path: str) -> str:
+        """The address of an HTTP request, whose `path` may have a query."""
+        path, _, query = path.partition("?")
+        return self.http_url(path, dict(parse_qsl(query)))
+
     def http_url(self, path: str, query: Mapping[str, Any] | None = None) -> str:
         return self._url("http", path, query or {})
 
@@ -88,7 +120,7 @@ class Account:
         self, detail: str, *, retryable: bool = True, retry_after: float | None = None
     ) -> ProviderError:
         """An error that names the service. Servers quote keys, so the key is struck out."""
-        detail = " ".join((detail.replace(self.key, "***") if self.key else detail).split())
+        detail = " ".join(self._without_secrets(detail).split())
         message = f"{self.service.name}: {detail[:_LONGEST_DETAIL]}"
         return ProviderError(message, retryable=retryable, retry_after=retry_after)
 
@@ -96,19 +128,30 @@ class Account:
         self, status: int, body: str | bytes = "", headers: Mapping[str, str] | None = None
     ) -> ProviderError:
         """The error for an HTTP status. Header names are in lower case."""
-        said = _explanation(body)
+        text = body.decode(errors="replace") if isinstance(body, bytes) else body
+        said, headers = explanation(text), headers or {}
+        if status in (400, 413, 422, 500) and says_too_long(text):
+            message = str(self.error(f"the request is too long for the model ({status}). {said}"))
+            return ContextOverflowError(message, limit=context_window(text))
+        what = "too many requests" if status == 429 else "the request failed"
         if status in (401, 403):
             what = "the API key was refused; check" if self.key else "an API key is needed; set"
-            return self.error(f"{what} {self._key_source} ({status}). {said}", retryable=False)
-        what = "too many requests" if status == 429 else "the request failed"
-        return self.error(
-            f"{what} ({status}). {said}",
-            retryable=status >= 500 or status in _PASSING_STATUSES,
-            retry_after=_retry_after((headers or {}).get("retry-after")),
+            what += f" {self._key_source}"
+        by_status = status >= 500 or status in _PASSING_STATUSES
+        return ServiceError(
+            str(self.error(f"{what} ({status}). {said}")),
+            status,
+            retryable=_FLAGS.get(headers.get("x-should-retry", ""), by_status),
+            retry_after=retry_after(headers, text),
         )
+
+    def _without_secrets(self, text: str) -> str:
+        return text.replace(self.key, "***") if self.key else text
 
     @property
     def _key_source(self) -> str:
+        if self._is_keyless:
+            return "api_key_env to the name of the variable that holds it"
         return "api_key" if self._api_key else self._shown_variable
 
     @property
@@ -153,28 +196,3 @@ def _join_paths(base: str, path: str) -> str:
     left, right = base.rstrip("/").split("/"), path.strip("/").split("/")
     shared = max(n for n in range(len(right) + 1) if n == 0 or left[-n:] == right[:n])
     return "/".join(left + right[shared:])
-
-
-def _explanation(body: str | bytes) -> str:
-    text = body.decode(errors="replace") if isinstance(body, bytes) else body
-    try:
-        said = json.loads(text)
-    except ValueError:
-        return text
-    while isinstance(said, dict):
-        names = ("message", "err_msg", "error", "detail")
-        said = next((said[name] for name in names if said.get(name)), text)
-    return str(said)
-
-
-def _retry_after(value: str | None) -> float | None:
-    if value is None:
-        return None
-    try:
-        seconds = float(value)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(value).timestamp() - time.time()
-        except ValueError:
-            return None
-    return max(0.0, seconds) if math.isfinite(seconds) else None

@@ -1,10 +1,13 @@
 """Audio as a stream of bytes, and a vendor's times in it."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...actors.messages.audio import AudioFrame
+from ...actors.messages.transcripts import Word
+from ...actors.text.words import split_words
 
 _MOST_SPANS = 2048
 _SEAMLESS = 0.001
@@ -32,6 +35,26 @@ class PCMDecoder:
         frame = AudioFrame(np.frombuffer(data, "<i2", count), self._sample_rate, self.duration)
         self.duration = frame.end
         return frame
+
+
+class WordJoiner:
+    """Makes words of timed letters, where a word may go on in the next message."""
+
+    def __init__(self) -> None:
+        self._letters: list[Word] = []
+
+    def add(self, letters: str, start: float, end: float) -> None:
+        self._letters += [Word(letter, start, end) for letter in letters]
+
+    def take(self, *, last: bool) -> Iterator[Word]:
+        text, end = "".join(letter.text for letter in self._letters), 0
+        for word in split_words(text):
+            start = text.index(word, end)
+            if start + len(word) == len(text) and not last:
+                break
+            end = start + len(word)
+            yield Word(word, self._letters[start].start, self._letters[end - 1].end)
+        del self._letters[:end]
 
 
 class StreamClock:

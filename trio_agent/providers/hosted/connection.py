@@ -3,7 +3,7 @@
 import json
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeAlias
 
@@ -37,9 +37,11 @@ class SocketProtocol:
     close_status: Callable[[int, str], int | None] = lambda code, reason: None
     """The HTTP status that a close code and reason stand for. None is a passing fault."""
     context: Callable[[Message], Any] | None = None
-    """For a socket that carries several exchanges: the one that a message belongs to."""
-    is_last: Callable[[Message], bool] = lambda message: False
-    """The service has now let go of the message's context."""
+    """For a socket that carries several contexts at once: the one that a message belongs to."""
+    binary_is_audio: bool = False
+    """A binary message is read as `{"audio": its bytes}`. Otherwise it must be JSON."""
+    opening: tuple[Outgoing, ...] = ()
+    """Sent first on each connection."""
     keep_alive: Outgoing | None = None
     keep_alive_interval: float = math.inf
 
@@ -95,13 +97,14 @@ class Connection:
     ) -> None:
         self.failure: ProviderError | None = None
         self.ended = trio.Event()
-        self.unfinished: set[str] = set()
-        """Contexts that the service still holds, whether or not anyone listens."""
+        self.unfinished: dict[str, Callable[[Message], bool]] = {}
+        """Contexts that the service still holds, whether or not anyone listens, and their tests
+        for a last message."""
         self.last_message = self.last_sent = trio.current_time()
         self._socket, self._account, self._protocol = socket, account, protocol
         self._inbox = MessageQueue(account)
         self._contexts: dict[str, MessageQueue] = {}
-        self._retired = False
+        self._retired = self._has_contexts = False
 
     @property
     def usable(self) -> bool:
@@ -123,15 +126,19 @@ class Connection:
         except _websocket.SocketClosed:
             pass
 
+    def send_all(self, messages: Iterable[Outgoing]) -> None:
+        for message in messages:
+            self.send(message)
+
     async def receive(self) -> Message:
         """The next JSON object, on a socket without contexts. Raises `ProviderError` at the end."""
         return await self._inbox.receive()
 
     @contextmanager
-    def listen(self, context: str) -> Iterator[MessageQueue]:
+    def listen(self, context: str, is_last: Callable[[Message], bool]) -> Iterator[MessageQueue]:
         """Receive one context's messages. Any that come after the block are dropped."""
         inbox = self._contexts[context] = MessageQueue(self._account)
-        self.unfinished.add(context)
+        self.unfinished[context], self._has_contexts = is_last, True
         if self.failure is not None:
             inbox.fail(self.failure)
         try:
@@ -168,19 +175,23 @@ class Connection:
             self.fail(account.status_error(status, said) if status else account.error(said))
 
     def _deliver(self, data: str | bytes) -> None:
+        protocol = self._protocol
         try:
-            message = json.loads(data)
+            is_audio = protocol.binary_is_audio and isinstance(data, bytes)
+            message = {"audio": data} if is_audio else json.loads(data)
         except ValueError:
             return
         if not isinstance(message, dict):
             return
-        protocol = self._protocol
-        context = protocol.context(message) if protocol.context else None
-        inbox = self._contexts.get(context or "") if protocol.context else self._inbox
-        if protocol.is_last(message):
-            self.unfinished.discard(context or "")
+        named = protocol.context(message) if protocol.context else None
+        # A protocol without ids carries one context at a time.
+        context = named if protocol.context else next(iter(self.unfinished), None)
+        has_contexts = self._has_contexts or protocol.context
+        inbox = self._contexts.get(context or "") if has_contexts else self._inbox
+        if context in self.unfinished and self.unfinished[context](message):
+            del self.unfinished[context]
         fault = protocol.fault(message)
-        if fault is not None and not context:
+        if fault is not None and not named:
             self.fail(self._account.status_error(*fault))
         elif fault is not None and inbox is not None:
             inbox.fail(self._account.status_error(*fault))
@@ -223,6 +234,7 @@ async def open_connection(
             open_service_nursery() as nursery,
         ):
             connection = Connection(socket, account, protocol)
+            connection.send_all(protocol.opening)
             nursery.start_soon(connection._read)
             nursery.start_soon(connection._watch, liveness)
             if protocol.keep_alive is not None:

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from ...actors.core.runtime import Runtime
-from ...actors.errors import ConfigError, suggest
+from ...actors.errors import ConfigError, TrioAgentError, suggest
 from ...actors.ports import Provider
 from .account import Account, Service
+from .catalog import warn_if_ending
 from .connection import LIVENESS
 
+T = TypeVar("T")
 Rule: TypeAlias = type | tuple[float, float] | frozenset[Any]
 """A type (`list` is a list of text), the least and greatest number, or the choices."""
 
@@ -55,10 +57,12 @@ def primary(language: str | None) -> str | None:
 class HostedProvider(Provider):
     """`settings` are the vendor's own, under its names. `extra` is passed on unchecked."""
 
-    _service: ClassVar[Service]
-    _account_class: ClassVar[type[Account]] = Account
-    _default_model: ClassVar[str]
-    _rules: ClassVar[Mapping[str, Rule]] = {}
+    service: Service
+    account_class: ClassVar[type[Account]] = Account
+    default_model: str | None = None
+    """Without one, the user must name a model."""
+    rules: ClassVar[Mapping[str, Rule]] = {}
+    """For each setting, a type (`list` is a list of text), a range of numbers, or a frozenset."""
 
     def __init__(
         self,
@@ -73,30 +77,42 @@ class HostedProvider(Provider):
         **settings: Any,
     ) -> None:
         common = {"model": model, "language": language, "liveness": liveness, "extra": extra}
-        check_settings(self._service.name, common | settings, {**_COMMON, **self._rules})
+        check_settings(self.service.name, common | settings, {**_COMMON, **self.rules})
         try:
             json.dumps([extra, settings])
         except TypeError as error:
-            raise ConfigError(f"{self._service.name}: a setting cannot be sent: {error}") from None
-        self.model = model or self._default_model
+            raise ConfigError(f"{self.service.name}: a setting cannot be sent: {error}") from None
+        self.model = model or self.default_model or ""
+        if not self.model:
+            raise ConfigError(f"{self.service.name} has no default model: write {self.label}MODEL")
         self.language = language
-        self._account = self._account_class(
-            self._service, base_url=base_url, api_key=api_key, api_key_env=api_key_env
+        self.account = self.account_class(
+            self.service, base_url=base_url, api_key=api_key, api_key_env=api_key_env
         )
-        self._liveness = liveness
-        self._extra = dict(extra or {})
-        self._settings = {name: value for name, value in settings.items() if value is not None}
-        self._configure()
+        self.liveness = liveness
+        self.extra = dict(extra or {})
+        self.settings = {name: value for name, value in settings.items() if value is not None}
+        self.configure()
+        self._warn_of_endings()
 
-    def _configure(self) -> None:
+    def configure(self) -> None:
         """Check settings against each other, and state what this model can do."""
+
+    def _warn_of_endings(self) -> None:
+        warn_if_ending(self.service.name.lower(), self.model)
+
+    def _opened(self, part: T | None) -> T:
+        if part is None:
+            raise TrioAgentError(f"use the provider that {type(self).__name__}.open() yields")
+        return part
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(model={self.model!r})"
 
     @property
     def label(self) -> str:
-        return f"{self._service.name.lower()}/{self.model}"
+        return f"{self.service.name.lower()}/{self.model}"
 
     async def prepare(self, runtime: Runtime) -> None:
-        self._account.check()
+        self.account.check()
+        self.account.check_proxy()

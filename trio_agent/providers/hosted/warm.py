@@ -63,6 +63,12 @@ class WarmConnection:
         assert attempt.connection is not None
         return attempt.connection
 
+    def replace(self, connection: Connection) -> None:
+        """Retire a connection, and open its successor now rather than at the next use."""
+        connection.retire()
+        if self._attempt.connection is connection:
+            self._attempt = self._connect(self._attempt.url)
+
     def _is_current(self, attempt: _ConnectAttempt) -> bool:
         """Whether this attempt's outcome is still the answer."""
         error = attempt.error

@@ -1,21 +1,26 @@
 """Reads a streamed chat completion, in each of the forms that servers give it."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from attrs import define, evolve
+from attrs import define, field
 
-from trio_agent.actors.messages.chat import FunctionCall, LLMChunk, Usage
+from trio_agent.actors.messages.chat import FunctionCall, ProviderData
 
 from ..hosted.account import Account
-from ..hosted.connection import reading
-from ._http import LONGEST_MESSAGE
-from ._service import reported_error
+from ..hosted.connection import Message
+from ..hosted.http import LONGEST_MESSAGE
+from ..hosted.llm import FinishReason, ReplyReader
+from ._service import read_usage, reported_error
 from ._thinking import ThoughtFilter
 
-_LINE_END = re.compile(rb"[\r\n]")
+_FINISH_REASONS = {
+    "length": FinishReason.TOKEN_LIMIT,
+    "model_length": FinishReason.CONTEXT_FULL,
+    "content_filter": FinishReason.BLOCKED,
+    **dict.fromkeys(("error", "abort", "insufficient_system_resource"), FinishReason.FAILED),
+}
 
 
 @define
@@ -24,6 +29,7 @@ class _PartialCall:
     id: str | None
     name: str = ""
     arguments: str = ""
+    signed: Message = field(factory=dict)
 
     def is_continued_by(self, delta: dict[str, Any]) -> bool:
         """Some servers give every call the same index, and some give no index or no id."""
@@ -40,70 +46,52 @@ class _PartialCall:
             return False
 
 
-class CompletionReader:
-    """Bytes go in and chunks come out. Calls come last, since their parts may be interleaved."""
+class CompletionReader(ReplyReader):
+    """Calls come last, since their parts may be interleaved."""
 
-    def __init__(self, account: Account, thoughts: ThoughtFilter) -> None:
-        self.closed = False
-        self._account, self._thoughts = account, thoughts
-        self._finished = False
-        self._line = b""
+    def __init__(self, account: Account, thoughts: ThoughtFilter, source: str) -> None:
+        super().__init__(account)
+        self._thoughts, self._source = thoughts, source
         self._calls: list[_PartialCall] = []
         self._call_size = 0
-        self._usage: Usage | None = None
+        self._signed: Message = {}
+        """The fields of the message that a server may want to be sent again."""
 
-    def push(self, data: bytes) -> Iterator[LLMChunk]:
-        # As bytes, because text would also split at the Unicode line ends that JSON may hold.
-        *lines, self._line = _LINE_END.split(self._line + data)
-        if max(len(self._line), self._call_size) > LONGEST_MESSAGE:
-            raise self._account.error("the answer is far too long")
-        for line in lines:
-            field, _, value = line.partition(b":")
-            if value.strip() == b"[DONE]":
-                self.closed = self._finished = True
-            elif field in (b"data", b"error") and value.strip() and not self.closed:
-                yield from self.push_message(value, is_error=field == b"error")
-
-    def push_message(self, data: bytes, *, is_error: bool = False) -> list[LLMChunk]:
-        with reading(self._account):
-            message = json.loads(data)
-            if not isinstance(message, dict):
-                return []
-            if is_error or message.get("error") or message.get("object") == "error":
-                raise reported_error(self._account, message.get("error") or message)
-            if usage := message.get("usage"):
-                counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
-                self._usage = Usage(*(int(count or 0) for count in counts))
-            return self._choice(message["choices"][0]) if message.get("choices") else []
-
-    def finish(self, used_ids: Iterable[str]) -> Iterator[LLMChunk]:
-        yield from self.push(b"\n")
-        if not self._finished:
-            raise self._account.error("the answer broke off before its end")
-        if rest := self._thoughts.flush():
-            yield rest
-        taken = set(used_ids)
-        for each in self._calls:
-            call = FunctionCall(each.name, each.arguments or "{}")
-            # Servers that count from zero in every answer would mix up the history's results.
-            if each.id and each.id not in taken:
-                call = evolve(call, call_id=each.id)
-            taken.add(call.call_id)
-            yield call
-        if self._usage is not None:
-            yield self._usage
-
-    def _choice(self, choice: dict[str, Any]) -> list[LLMChunk]:
-        if choice.get("finish_reason") in ("error", "abort"):
-            raise self._account.error("the server gave up on the answer")
-        self._finished |= bool(choice.get("finish_reason"))
+    def read(self, event: Message) -> Iterator[str]:
+        if event.get("error") or event.get("object") == "error":
+            raise reported_error(self.account, event.get("error") or event)
+        if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
+            self.usage = read_usage(usage)
+        choice = (event.get("choices") or [{}])[0]
+        if reason := choice.get("finish_reason"):
+            self.finish_detail = reason
+            self.finish_reason = _FINISH_REASONS.get(reason, FinishReason.COMPLETE)
         delta = choice.get("delta") or choice.get("message") or {}
+        self._keep_signed(delta)
         for part in delta.get("tool_calls") or ():
             self._add_to_call(part)
-        if not any(value for name, value in delta.items() if name != "role"):
-            return []
-        # Reasoning and the parts of a call come out as "", a sign of life.
-        return [self._thoughts.push(_text(delta.get("content") or delta.get("refusal") or ""))]
+        if any(value for name, value in delta.items() if name != "role"):
+            yield self._thoughts.push(_text(delta.get("content") or delta.get("refusal") or ""))
+
+    def rest(self) -> Iterator[str | FunctionCall | ProviderData]:
+        if held := self._thoughts.flush():
+            yield held
+        # Without calls, no server wants the reasoning itself again.
+        if not self._calls and (extra := self._signed.get("extra_content")):
+            yield ProviderData({self._source: {"message": {"extra_content": extra}}})
+        for position, each in enumerate(self._calls):
+            own = {"call": each.signed, "message": {} if position else self._signed}
+            data = {self._source: own} if any(own.values()) else {}
+            yield FunctionCall(each.name, each.arguments or "{}", each.id or "", provider_data=data)
+
+    def _keep_signed(self, delta: Message) -> None:
+        signed = self._signed
+        if extra := delta.get("extra_content"):
+            signed["extra_content"] = signed.get("extra_content", {}) | extra
+        if text := delta.get("reasoning_content"):
+            signed["reasoning_content"] = signed.get("reasoning_content", "") + text
+        for part in delta.get("reasoning_details") or ():
+            _add_reasoning(signed.setdefault("reasoning_details", []), part)
 
     def _add_to_call(self, delta: dict[str, Any]) -> None:
         earlier = [call for call in self._calls if delta.get("index") in (None, call.index)]
@@ -115,7 +103,22 @@ class CompletionReader:
         arguments = function.get("arguments") or ""
         call.id, call.name = call.id or delta.get("id"), call.name or function.get("name") or ""
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        if extra := delta.get("extra_content"):
+            call.signed["extra_content"] = call.signed.get("extra_content", {}) | extra
         self._call_size += len(str(arguments)) + 1
+        if self._call_size > LONGEST_MESSAGE:
+            raise self.account.error("the answer is far too long")
+
+
+def _add_reasoning(blocks: list[Message], part: Message) -> None:
+    """OpenRouter streams a block's text in pieces, and its signature in the last."""
+    last = blocks[-1] if blocks else {}
+    is_text = part.get("type") == last.get("type") == "reasoning.text"
+    if is_text and part.get("index") == last.get("index"):
+        text = (last.get("text") or "") + (part.get("text") or "")
+        last |= {key: value for key, value in part.items() if value} | {"text": text}
+    else:
+        blocks.append(part)
 
 
 def _text(content: Any) -> str:

@@ -1,36 +1,43 @@
 """From a request's items to the messages of a chat completion."""
 
-import json
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from trio_agent.actors.messages.chat import (
-    STILL_RUNNING,
-    ChatItem,
-    ChatMessage,
-    FunctionCall,
-    FunctionCallOutput,
-    LLMRequest,
+from attrs import field, frozen
+
+from trio_agent.actors.messages.chat import LLMRequest
+
+from ..hosted.connection import Message
+from ..hosted.history import (
+    BEGIN,
+    GO_ON,
+    PORTABLE_ID,
+    HistoryEntry,
+    as_instruction,
+    history_entries,
+    valid_arguments,
 )
 
-Message: TypeAlias = dict[str, Any]
+
+@frozen
+class CallFormat:
+    """What one server wants of the calls in a history."""
+
+    source: str = ""
+    """The key of the provider data that came from this server. No other is sent to it."""
+    ids: re.Pattern[str] = PORTABLE_ID
+    message_defaults: Mapping[str, Any] = field(factory=dict)
+    first_call_defaults: Mapping[str, Any] = field(factory=dict)
+    """These two stand in for the signed reasoning of calls that another model made."""
 
 
-def chat_messages(request: LLMRequest, *, strict_roles: bool) -> list[Message]:
-    messages = _outputs_beside_calls(request.items)
-    if request.instructions:
-        messages.append(_message("system", request.instructions))
-    if strict_roles:
-        return _alternating(messages)
-    return messages or [_instruction("Begin the conversation.")]
-
-
-def valid_arguments(arguments: str) -> str:
-    """Servers parse the arguments in a history, and refuse all of it for one broken call."""
-    try:
-        return arguments if isinstance(json.loads(arguments), dict) else "{}"
-    except ValueError:
-        return "{}"
+def chat_messages(
+    request: LLMRequest, *, strict_roles: bool, calls: CallFormat | None = None
+) -> list[Message]:
+    calls = calls or CallFormat()
+    messages = [each for entry in history_entries(request) for each in _messages(entry, calls)]
+    return _alternating(messages) if strict_roles else messages or [_instruction(BEGIN)]
 
 
 def _message(role: str, text: str) -> Message:
@@ -38,41 +45,23 @@ def _message(role: str, text: str) -> Message:
 
 
 def _instruction(text: str) -> Message:
-    # Small models read a bracketed or a "System" note back aloud.
-    return _message("user", f"Instruction: {text}")
+    return _message("user", as_instruction(text))
 
 
-def _outputs_beside_calls(items: Sequence[ChatItem]) -> list[Message]:
-    """The API wants each result directly after its call, whenever it really came."""
-    outputs = {item.call_id: item.output for item in items if isinstance(item, FunctionCallOutput)}
-    groups: list[list[Message]] = []
-    called: dict[str, tuple[str, list[Message]]] = {}
-    step_is_open = False
-    for item in items:
-        if isinstance(item, ChatMessage) and item.text.strip():
-            groups.append([_message(item.role, item.text)])
-            step_is_open = item.role == "assistant"
-        elif isinstance(item, FunctionCall):
-            if not step_is_open:
-                groups.append([_message("assistant", "")])
-            _add_call(groups[-1], item, outputs.get(item.call_id, STILL_RUNNING))
-            called[item.call_id], step_is_open = (item.name, groups[-1]), True
-        elif isinstance(item, FunctionCallOutput) and item.output != STILL_RUNNING:
-            name, group = called.get(item.call_id, ("", None))
-            if group is not None and group is not groups[-1]:
-                # Moved back, the result would look like one that the model has dealt with.
-                note = f"The result of {name}, shown above, arrived only now."
-                groups.append([_message("system", note)])
-            step_is_open = False
-    return [message for group in groups for message in group]
-
-
-def _add_call(step: list[Message], call: FunctionCall, output: str) -> None:
-    function = {"name": call.name, "arguments": valid_arguments(call.arguments)}
-    step[0].setdefault("tool_calls", []).append(
-        {"id": call.call_id, "type": "function", "function": function}
-    )
-    step.append({"role": "tool", "tool_call_id": call.call_id, "content": output})
+def _messages(entry: HistoryEntry, form: CallFormat) -> list[Message]:
+    first = _message(entry.role, entry.text)
+    first |= form.message_defaults if entry.calls else {}
+    first |= entry.provider_data.get(form.source, {}).get("message", {})
+    results = []
+    for position, each in enumerate(entry.calls):
+        own, call_id = each.call.provider_data.get(form.source, {}), each.wire_id(form.ids)
+        function = {"name": each.name, "arguments": valid_arguments(each.call.arguments)}
+        call = {"id": call_id, "type": "function", "function": function}
+        call |= own.get("call") or ({} if position else form.first_call_defaults)
+        first |= own.get("message", {})
+        first.setdefault("tool_calls", []).append(call)
+        results.append({"role": "tool", "tool_call_id": call_id, "content": each.result.output})
+    return [first, *results]
 
 
 def _alternating(messages: list[Message]) -> list[Message]:
@@ -85,10 +74,10 @@ def _alternating(messages: list[Message]) -> list[Message]:
                 each = each | {"content": text}
             result.append(each)
     if not result or result[-1]["role"] == "system":
-        result.append(_instruction("Begin the conversation."))
+        result.append(_instruction(BEGIN))
     elif result[-1]["role"] == "assistant":
         # llama-server would carry on with that message, and not write a new one.
-        result.append(_instruction("Go on."))
+        result.append(_instruction(GO_ON))
     return result
 
 
@@ -96,7 +85,7 @@ def _with_missing_turn(previous: str, message: Message) -> Iterator[Message]:
     if message["role"] == "system" and previous != "system":
         message = _instruction(message["content"])
     if (previous, message["role"]) == ("system", "assistant"):
-        yield _instruction("Begin the conversation.")
+        yield _instruction(BEGIN)
     elif (previous, message["role"]) == ("tool", "user"):
         yield _message("assistant", "...")
     yield message

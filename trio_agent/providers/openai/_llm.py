@@ -1,33 +1,33 @@
 """Chat completions, from OpenAI or any server that speaks its protocol."""
 
+import logging
+import re
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import httpx
-import trio
-from attrs import evolve
-from trio.abc import SendChannel
+from trio_agent.actors.messages.chat import LLMRequest
 
-from trio_agent.actors.messages.chat import ChatMessage, FunctionCall, LLMChunk, LLMRequest
-from trio_agent.actors.ports import LLM
-
+from ..hosted.catalog import DEFAULTS, warn_if_ending
+from ..hosted.connection import Message
+from ..hosted.history import PORTABLE_ID, UNSIGNED_CALL
+from ..hosted.llm import ReplyReader, StreamingLLM
 from ..hosted.provider import Rule
 from ._completion import CompletionReader
-from ._history import chat_messages
-from ._http import HTTPProvider, ResponseBody
-from ._service import answer_in, function_of
+from ._history import CallFormat, chat_messages
+from ._service import OpenAIProvider, function_of
 from ._thinking import ThoughtFilter
 
-_LAST_BYTES = 0.1
-"""Seconds to wait for the end of a finished stream, so that its connection can be kept."""
+logger = logging.getLogger("trio_agent")
+
+_NO_TOOLS_WITH_REASONING = re.compile(r"gpt-(5\.6|6-sol)")
+_SIGNS_CALLS = re.compile(r"gemini-(?![12]\.)")
 
 
-class OpenAILLM(HTTPProvider, LLM):
+class OpenAILLM(OpenAIProvider, StreamingLLM):
     """A streaming LLM with parallel tool calls. Its reasoning is never spoken."""
 
-    _default_model = "gpt-4.1-mini"
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    default_model: str | None = DEFAULTS["openai"]["llm"]
+    rules: ClassVar[Mapping[str, Rule]] = {
         "temperature": (0, 2),
         "top_p": (0, 1),
         "max_tokens": (1, 1e7),
@@ -42,55 +42,75 @@ class OpenAILLM(HTTPProvider, LLM):
         "strict_roles": bool,
         "starts_thinking": bool,
     }
+    _call_ids = PORTABLE_ID
 
-    def _configure(self) -> None:
-        settings, is_users_own = self._settings, self._account.is_users_own
-        self._strict_roles = settings.pop("strict_roles", is_users_own)
+    @property
+    def _model_name(self) -> str:
+        """Without the vendor that a gateway puts in front."""
+        return self.model.rpartition("/")[2]
+
+    def configure(self) -> None:
+        settings, name = self.settings, self._model_name
+        self._strict_roles = settings.pop("strict_roles", not self.account.runs_openai)
         self._starts_thinking = settings.pop("starts_thinking", False)
         if settings.pop("include_usage", True):
             settings["stream_options"] = {"include_usage": True}
         # OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
-        if "max_tokens" in settings and not is_users_own:
+        is_openais = self.account.runs_openai or re.match(r"gpt-[5-9]|o\d", name)
+        if "max_tokens" in settings and is_openais:
             settings["max_completion_tokens"] = settings.pop("max_tokens")
+        self._tools_need_no_reasoning = bool(_NO_TOOLS_WITH_REASONING.match(name))
+        if (
+            self._tools_need_no_reasoning
+            and settings.setdefault("reasoning_effort", "none") != "none"
+        ):
+            logger.warning("%s takes tools only without reasoning, so it is off with them", name)
+        signature = {"extra_content": {"google": {"thought_signature": UNSIGNED_CALL}}}
+        is_deepseek = self.service.name == "DeepSeek" or self.account.host == "api.deepseek.com"
+        self._calls = CallFormat(
+            f"{self.label} at {self.account.address}",
+            self._call_ids,
+            {"reasoning_content": ""} if is_deepseek else {},
+            signature if _SIGNS_CALLS.match(name) else {},
+        )
 
-    async def generate(self, request: LLMRequest, chunks: SendChannel[LLMChunk]) -> None:
-        completion = CompletionReader(self._account, ThoughtFilter(thinking=self._starts_thinking))
-        client = self._opened(self._client)
-        async with client.post("chat/completions", json=self._payload(request)) as body:
-            if body.kind.startswith("text/html"):
-                raise self._account.error("a web page came back; check base_url", retryable=False)
-            await _read(body, completion, chunks)
-        used_ids = [item.call_id for item in request.items if isinstance(item, FunctionCall)]
-        for chunk in completion.finish(used_ids):
-            await chunks.send(chunk)
+    def _warn_of_endings(self) -> None:
+        # At Azure the name is a deployment's, and the dates are Azure's own.
+        if not self.account.is_azure:
+            warn_if_ending("openai", self._model_name)
 
-    def _payload(self, request: LLMRequest) -> dict[str, Any]:
-        if self.language and (language := request.language or self.language) != "auto":
-            rule = ChatMessage("system", answer_in(language))
-            request = evolve(request, items=(rule, *request.items))
-        messages = chat_messages(request, strict_roles=self._strict_roles)
-        payload = {"model": self.model, **self._settings, **self._extra}
+    def path(self) -> str:
+        return "chat/completions"
+
+    def reader(self) -> ReplyReader:
+        thoughts = ThoughtFilter(thinking=self._starts_thinking)
+        return CompletionReader(self.account, thoughts, self._calls.source)
+
+    def payload(self, request: LLMRequest) -> Message:
+        payload = {"model": self.model, **self.settings, **self.extra}
         if request.tools:
-            tools = [{"type": "function", "function": function_of(t)} for t in request.tools]
-            payload["tools"] = tools
+            payload["tools"] = [
+                {"type": "function", "function": function_of(tool)} for tool in request.tools
+            ]
+            if request.tool_choice != "auto":
+                payload["tool_choice"] = request.tool_choice
+            if self._tools_need_no_reasoning:
+                payload["reasoning_effort"] = "none"
         else:
             # The API refuses these without tools.
             payload.pop("parallel_tool_calls", None)
             payload.pop("tool_choice", None)
+        if request.response_schema is not None:
+            schema = {"name": "answer", "schema": dict(request.response_schema)}
+            payload["response_format"] = {"type": "json_schema", "json_schema": schema}
+        messages = chat_messages(request, strict_roles=self._strict_roles, calls=self._calls)
         return payload | {"messages": messages, "stream": True}
 
-
-async def _read(
-    body: ResponseBody, completion: CompletionReader, chunks: SendChannel[LLMChunk]
-) -> None:
-    if body.kind.startswith("application/json"):
-        for chunk in completion.push_message(await body.read()):
-            await chunks.send(chunk)
-        return
-    async for data in body:
-        for chunk in completion.push(data):
-            await chunks.send(chunk)
-        if completion.closed:
-            with trio.move_on_after(_LAST_BYTES), suppress(httpx.HTTPError):
-                await body.read()
-            return
+    def amend(self, payload: Message, refusal: str) -> Message | None:
+        # A deployment's name, or a model newer than this code, does not show what it refuses.
+        if "reasoning_effort" in refusal and "tools" in refusal and "tools" in payload:
+            self._tools_need_no_reasoning = True
+            return payload | {"reasoning_effort": "none"}
+        if re.search("response_format|json_schema", refusal):
+            return {key: value for key, value in payload.items() if key != "response_format"}
+        return None

@@ -18,29 +18,31 @@ from trio_agent.actors.ports import STT, STTInput
 
 from .._segmenter import Step, UtteranceSegmenter
 from ..hosted.audio import to_pcm
+from ..hosted.catalog import DEFAULTS
 from ..hosted.connection import reading
+from ..hosted.http import HTTPProvider
 from ..hosted.provider import Rule
-from ._http import HTTPProvider
-from ._service import language_hint
+from ._inventions import is_invented
+from ._service import OpenAIProvider, language_hint
 
 _MOST_QUEUED = 64
 _SHORTEST_WORD = 0.04
 _SHORTEST_FILE = LISTENING_RATE // 8
 """In samples. The API refuses less than a tenth of a second."""
-_SURELY_SILENT = 0.6
-_UNSURE_OF_WORDS = -1.0
 
 
-class OpenAISTT(HTTPProvider, STT):
+class OpenAISTT(OpenAIProvider, HTTPProvider, STT):
     """Gives a final transcript for each sound, soon after it ends. There are no interim words."""
 
     chunk_duration = 0.04
     needs_vad = True
-    _default_model = "gpt-transcribe"
-    _rules: ClassVar[Mapping[str, Rule]] = {"prompt": str, "keywords": list, "temperature": (0, 1)}
+    default_model: str | None = DEFAULTS["openai"]["stt"]
+    rules: ClassVar[Mapping[str, Rule]] = {"prompt": str, "keywords": list, "temperature": (0, 1)}
 
-    def _configure(self) -> None:
+    def configure(self) -> None:
         self.timed = self.model == "whisper-1"
+        given = self.settings | self.extra
+        self._hints = [given.get("prompt", ""), " ".join(given.get("keywords", ()))]
 
     async def transcribe(
         self,
@@ -64,24 +66,23 @@ class OpenAISTT(HTTPProvider, STT):
         if step.end - step.start < _SHORTEST_WORD:
             return Transcript("", start=step.start, end=step.end)
         file = {"file": ("speech.wav", _wav(step), "audio/wav")}
-        client = self._opened(self._client)
-        with trio.move_on_after(self._liveness):
+        with trio.move_on_after(self.liveness):
             form = self._form(language)
-            async with client.post("audio/transcriptions", data=form, files=file) as body:
+            async with self.client.post("audio/transcriptions", data=form, files=file) as body:
                 data = await body.read()
-            with reading(self._account):
-                final = _transcript(json.loads(data), step)
+            with reading(self.account):
+                final = _transcript(json.loads(data), step, self._hints)
             return (
                 final if final.language or language == "auto" else evolve(final, language=language)
             )
-        raise self._account.error(f"no transcript came in {self._liveness:g} s")
+        raise self.account.error(f"no transcript came in {self.liveness:g} s")
 
     def _form(self, language: str | None) -> dict[str, Any]:
         form: dict[str, Any] = {"model": self.model, "response_format": "json"}
         if self.timed:
             form["response_format"] = "verbose_json"
             form["timestamp_granularities"] = ["word", "segment"]
-        form |= language_hint(self.model, language) | self._settings | self._extra
+        form |= language_hint(self.model, language) | self.settings | self.extra
         return {
             f"{name}[]" if isinstance(value, list | tuple) else name: (
                 json.dumps(value) if isinstance(value, dict) else value
@@ -114,9 +115,8 @@ def _wav(step: Step) -> bytes:
     return buffer.getvalue()
 
 
-def _transcript(result: dict[str, Any], step: Step) -> Transcript:
-    segments = result.get("segments")
-    if segments and all(map(_is_invented, segments)):
+def _transcript(result: dict[str, Any], step: Step, hints: list[str]) -> Transcript:
+    if is_invented(result, step.end - step.start, hints):
         return Transcript("", start=step.start, end=step.end)
     detected = [each["code"] for each in result.get("languages") or ()]
 
@@ -129,9 +129,3 @@ def _transcript(result: dict[str, Any], step: Step) -> Transcript:
     )
     language = detected[0] if detected else None
     return Transcript(result["text"].strip(), True, step.start, step.end, words, language=language)
-
-
-def _is_invented(segment: dict[str, Any]) -> bool:
-    """Whisper puts words to noise. This is its makers' own test for that."""
-    silent, sure = segment.get("no_speech_prob") or 0, segment.get("avg_logprob") or 0
-    return bool(silent > _SURELY_SILENT and sure < _UNSURE_OF_WORDS)

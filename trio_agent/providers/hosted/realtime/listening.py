@@ -19,7 +19,7 @@ async def report_turns(
     timeout: float,
 ) -> None:
     """Run until `audio` ends. `timeout` bounds each wait for the server."""
-    reports, fed = session.turns.reports, trio.Event()
+    turns, reports, fed = session.turns, session.turns.reports, trio.Event()
     async with open_service_nursery() as nursery:
         nursery.start_soon(_feed, session, audio, timeout, fed)
         while reports or not fed.is_set():
@@ -27,6 +27,10 @@ async def report_turns(
             if reports:
                 await transcripts.send(reports[0])
                 reports.popleft()
+            # Raising restarts the stream, so it waits until no turn would be disturbed.
+            if turns.failed is not None and not (reports or turns.awaiting_words):
+                reason, turns.failed = turns.failed, None
+                raise session.account.error(f"a turn could not be transcribed: {reason}")
     if session.failure is not None and session.turns.awaiting_words:
         raise session.failure
 

@@ -8,6 +8,7 @@ from attrs import define
 from ....actors.messages.transcripts import Transcript
 
 WAIT_TO_HEAR_AGAIN = 5.0
+UNTRANSCRIBED = "(unintelligible)"
 _WAIT_FOR_WORDS = 15.0
 _REMEMBERED = 64
 _SAME_START = 1.0
@@ -37,21 +38,23 @@ class ServerTurns:
         self.reports: deque[Transcript] = deque(maxlen=4 * _REMEMBERED)
         """What the session has not been told yet."""
         self.finals = 0
-        self._turns: deque[ServerTurn] = deque(maxlen=_REMEMBERED)
+        self.failed: str | None = None
+        """Why a transcription failed, until the session has been told."""
+        self.all: deque[ServerTurn] = deque(maxlen=_REMEMBERED)
 
     @property
     def awaiting_words(self) -> list[ServerTurn]:
-        return [turn for turn in self._turns if turn.text is None]
+        return [turn for turn in self.all if turn.text is None]
 
     def find(self, server_id: str) -> ServerTurn | None:
-        return next((turn for turn in self._turns if turn.server_id == server_id), None)
+        return next((turn for turn in self.all if turn.server_id == server_id), None)
 
     def started(self, server_id: str, start: float) -> None:
-        for turn in self._turns:
+        for turn in self.all:
             if turn.server_id is None and turn.covers(start):
                 turn.server_id, turn.give_up_at = server_id, math.inf
                 return
-        self._turns.append(ServerTurn(server_id, server_id, start))
+        self.all.append(ServerTurn(server_id, server_id, start))
         self.reports.append(Transcript("", is_final=False, start=start, item_id=server_id))
 
     def stopped(self, turn: ServerTurn, end: float, now: float) -> None:
@@ -72,6 +75,11 @@ class ServerTurns:
                 )
             )
 
+    def transcription_failed(self, turn: ServerTurn, reason: str) -> None:
+        """The model has heard the turn all the same, so it must interrupt and be answered."""
+        self.failed = reason
+        self.transcribed(turn, UNTRANSCRIBED)
+
     def give_up(self, now: float) -> None:
         """Close, with no words, the turns that the server has forgotten."""
         for turn in self.awaiting_words:
@@ -80,24 +88,24 @@ class ServerTurns:
                 self.transcribed(turn, "")
 
     def lose_server(self) -> None:
-        for turn in self._turns:
+        for turn in self.all:
             turn.stored = False
 
     def rewind(self, now: float) -> None:
         """The session will send again, from the first turn that it has no words for."""
         while self.reports:
             self._take_back(self.reports.pop())
-        while self._turns and self._turns[0].text is not None:
-            self._turns.popleft()
-        for turn in self._turns:
+        while self.all and self.all[0].text is not None:
+            self.all.popleft()
+        for turn in self.all:
             turn.server_id, turn.stored, turn.give_up_at = None, False, now + WAIT_TO_HEAR_AGAIN
 
     def _take_back(self, report: Transcript) -> None:
-        for turn in [turn for turn in self._turns if turn.id == report.item_id]:
+        for turn in [turn for turn in self.all if turn.id == report.item_id]:
             if report.is_final:
                 turn.text = None
             elif report.end_of_turn:
                 turn.end = None
             else:
                 turn.server_id = None
-                self._turns.remove(turn)
+                self.all.remove(turn)

@@ -10,8 +10,8 @@ from trio_agent.actors.messages.chat import ChatItem, ChatMessage, FunctionCall,
 from trio_agent.actors.text.words import bare
 
 from ...hosted.connection import Message
+from ...hosted.history import valid_arguments
 from ...hosted.realtime.turns import ServerTurn
-from .._history import valid_arguments
 from .._service import RATE
 
 _ModelItem = ChatMessage | FunctionCall | FunctionCallOutput

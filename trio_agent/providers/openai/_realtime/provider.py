@@ -16,12 +16,14 @@ from trio_agent.actors.messages.chat import ChatMessage, LLMChunk, LLMRequest
 from trio_agent.actors.messages.transcripts import Transcript, Word
 from trio_agent.actors.ports import RealtimeModel, SentenceTTS, STTInput
 
+from ...hosted.catalog import DEFAULTS
 from ...hosted.connection import Message
+from ...hosted.history import answer_in
 from ...hosted.provider import Rule
 from ...hosted.realtime.listening import report_turns, wait_until_heard
 from ...hosted.realtime.session import ServerSessions
-from .._service import OpenAIProvider, answer_in, function_of, language_hint
-from .session import OpenAISession, open_realtime, output_audio, pcm_format
+from .._service import OpenAIProvider, function_of, language_hint
+from .session import OpenAISession, check_voice, open_realtime, output_audio, pcm_format
 
 _VAD_SETTINGS = ("threshold", "prefix_padding_ms", "silence_duration_ms")
 
@@ -33,8 +35,9 @@ class OpenAIRealtime(OpenAIProvider, RealtimeModel, SentenceTTS):
     recommended_options = MappingProxyType(
         {"turn_detection": "realtime", "preemptive_generation.enabled": False}
     )
-    _default_model = "gpt-realtime-2.1"
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    default_model: str | None = DEFAULTS["openai"]["realtime"]
+    takes_ssml = False
+    rules: ClassVar[Mapping[str, Rule]] = {
         "voice": str,
         "speed": (0.25, 1.5),
         "transcription_model": str,
@@ -48,17 +51,18 @@ class OpenAIRealtime(OpenAIProvider, RealtimeModel, SentenceTTS):
     }
     _sessions: ServerSessions[OpenAISession] | None = None
 
-    def _configure(self) -> None:
-        clash = [name for name in _VAD_SETTINGS if name in self._settings]
-        if clash and "eagerness" in self._settings:
+    def configure(self) -> None:
+        check_voice(self.model, self.settings)
+        clash = [name for name in _VAD_SETTINGS if name in self.settings]
+        if clash and "eagerness" in self.settings:
             raise ConfigError(f"OpenAI: eagerness picks the semantic VAD, which has no {clash[0]}")
-        if taken := self._extra.keys() & {"audio", "instructions", "tools", "output_modalities"}:
+        if taken := self.extra.keys() & {"audio", "instructions", "tools", "output_modalities"}:
             raise ConfigError(f"OpenAI: extra cannot hold {min(taken)!r}, which the session sets")
 
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
         opened, settings = copy.copy(self), self._session(self.language)
-        async with open_realtime(self._account, self.model, settings, self._liveness) as sessions:
+        async with open_realtime(self.account, self.model, settings, self.liveness) as sessions:
             opened._sessions = sessions
             yield opened
 
@@ -71,7 +75,7 @@ class OpenAIRealtime(OpenAIProvider, RealtimeModel, SentenceTTS):
         session, language = await self._opened(self._sessions).current(), language or self.language
         session.update(self._session(language))
         session.input.begin(None if language == "auto" else language)
-        await report_turns(session, audio, transcripts, self._liveness)
+        await report_turns(session, audio, transcripts, self.liveness)
 
     async def generate(self, request: LLMRequest, chunks: SendChannel[LLMChunk]) -> None:
         session = await self._opened(self._sessions).current()
@@ -88,7 +92,10 @@ class OpenAIRealtime(OpenAIProvider, RealtimeModel, SentenceTTS):
         session.send_all(session.history.align(items))
         # A response's instructions replace the session's, so those are repeated.
         own = request.instructions and {"instructions": "\n\n".join([*rules, request.instructions])}
-        await session.respond(own or {}, chunks.send)
+        choice = {"tool_choice": request.tool_choice} if request.tool_choice != "auto" else {}
+        await session.respond((own or {}) | choice, chunks.send)
+        if usage := session.take_usage():
+            await chunks.send(usage)
 
     async def speak(
         self, sentence: str, chunks: SendChannel[AudioFrame | Word], language: str | None
@@ -102,8 +109,8 @@ class OpenAIRealtime(OpenAIProvider, RealtimeModel, SentenceTTS):
         await trio.lowlevel.checkpoint()
 
     def _session(self, language: str | None) -> Message:
-        settings = self._settings
-        model = settings.get("transcription_model", "gpt-transcribe")
+        settings = self.settings
+        model = settings.get("transcription_model", DEFAULTS["openai"]["stt"])
         detection = {"type": "semantic_vad" if "eagerness" in settings else "server_vad"}
         detection |= {
             key: settings[key] for key in (*_VAD_SETTINGS, "eagerness") if key in settings
@@ -120,4 +127,4 @@ class OpenAIRealtime(OpenAIProvider, RealtimeModel, SentenceTTS):
             session["max_output_tokens"] = settings["max_output_tokens"]
         if "reasoning_effort" in settings:
             session["reasoning"] = {"effort": settings["reasoning_effort"]}
-        return session | self._extra
+        return session | self.extra

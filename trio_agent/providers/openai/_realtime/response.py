@@ -3,7 +3,7 @@
 import base64
 import secrets
 
-from trio_agent.actors.messages.chat import FunctionCall, ReplyId, Usage
+from trio_agent.actors.messages.chat import FunctionCall, ReplyId
 
 from ...hosted.account import Account
 from ...hosted.connection import Message
@@ -69,5 +69,3 @@ class RealtimeResponse(ReplyBuffer):
                 self._add_item(item)
                 arguments = item.get("arguments") or "{}"
                 self.put(FunctionCall(item["name"], arguments, item["call_id"], item["id"]))
-        if usage := response.get("usage"):
-            self.put(Usage(usage.get("input_tokens") or 0, usage.get("output_tokens") or 0))

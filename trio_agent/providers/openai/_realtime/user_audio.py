@@ -75,7 +75,8 @@ class UserAudio:
             language = detected[0] if detected else self._language
             self._turns.transcribed(turn, event["transcript"].strip(), language)
         elif kind == "transcription.failed":
-            self._turns.transcribed(turn, "")
+            said = (event.get("error") or {}).get("message") or "no reason was given"
+            self._turns.transcription_failed(turn, said)
 
     def _append(self, samples: Samples) -> None:
         if len(samples):

@@ -10,14 +10,14 @@ from urllib.parse import urlsplit
 import httpx
 import trio
 
-from trio_agent.actors.core.channels import open_service_nursery
-from trio_agent.actors.core.clock import real_time
-from trio_agent.actors.core.runtime import CallContext, Runtime
-from trio_agent.actors.errors import ConfigError
-
+from ..._net.http import new_http_client
 from ..._net.tls import shared_tls
-from ..hosted.account import Account
-from ._service import OpenAIProvider, endpoint
+from ...actors.core.channels import open_service_nursery
+from ...actors.core.clock import real_time
+from ...actors.core.runtime import CallContext, Runtime
+from ...actors.errors import ConfigError
+from .account import Account
+from .provider import HostedProvider
 
 LONGEST_MESSAGE = 1 << 20
 _KEEP_IDLE = 120.0
@@ -52,7 +52,7 @@ class HTTPClient:
     async def post(self, path: str, **content: Any) -> AsyncIterator[ResponseBody]:
         """Leaving before the end closes the connection, which is what stops the server's work."""
         account = self._account
-        url = account.http_url(endpoint(account, path))
+        url = account.endpoint(path)
         try:
             with real_time():
                 async with (
@@ -71,9 +71,9 @@ class HTTPClient:
             self._lost_connection.set()
             raise
 
-    async def keep_warm(self) -> None:
+    async def keep_warm(self, path: str) -> None:
         """Shake hands ahead of need: at the start, and after a barge-in has cost a connection."""
-        url = self._account.http_url(endpoint(self._account, "models"))
+        url = self._account.endpoint(path)
         while True:
             self._lost_connection = trio.Event()
             # The next real request reports whatever is wrong.
@@ -89,8 +89,16 @@ def _explain(error: Exception, host: str) -> str:
     return f"lost the connection to {host} ({cause})"
 
 
-class HTTPProvider(OpenAIProvider):
+class HTTPProvider(HostedProvider):
+    """Each call has its own `client`, whose connection is opened before it is needed."""
+
+    warm_path = "models"
+    """Where to send the HEAD request that opens a connection. Any answer will do."""
     _client: HTTPClient | None = None
+
+    @property
+    def client(self) -> HTTPClient:
+        return self._opened(self._client)
 
     async def prepare(self, runtime: Runtime) -> None:
         await super().prepare(runtime)
@@ -98,14 +106,15 @@ class HTTPProvider(OpenAIProvider):
 
     @asynccontextmanager
     async def open(self, call: CallContext) -> AsyncIterator[Self]:
-        http = httpx.AsyncClient(
-            verify=await shared_tls(call.runtime),
-            timeout=httpx.Timeout(None, connect=self._liveness),
+        http = await new_http_client(
+            call.runtime,
+            self.account.http_url(""),
+            timeout=httpx.Timeout(None, connect=self.liveness),
             limits=httpx.Limits(max_connections=16, keepalive_expiry=_KEEP_IDLE),
         )
         opened = copy.copy(self)
-        opened._client = HTTPClient(http, self._account)
+        opened._client = HTTPClient(http, self.account)
         async with http, open_service_nursery() as nursery:
-            if self._account.http_url("").startswith("https:"):
-                nursery.start_soon(opened._client.keep_warm)
+            if self.account.http_url("").startswith("https:"):
+                nursery.start_soon(opened._client.keep_warm, self.warm_path)
             yield opened
