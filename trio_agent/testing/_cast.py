@@ -1,44 +1,56 @@
 """Builds what a scenario describes: its agents, tools and providers."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 from attrs import asdict, field, frozen
 from trio.abc import SendChannel
 
 from ..actors.core.runtime import CallContext, Runtime
-from ..actors.errors import StopResponse, ToolError
+from ..actors.errors import ConfigError, StopResponse, ToolError
 from ..actors.messages.chat import LLMChunk, LLMRequest
 from ..actors.ports import LLM, RealtimeModel
 from ..agent import FROM_SESSION, Agent
+from ..agent._task import AgentTask
 from ..chat_context import ChatContext, UserMessage
 from ..graph import STAGES
 from ..providers import scripted
 from ..providers.registry import build_stage
 from ..tools import FunctionTool, RunContext, ToolFlag
 from ._scenario import Scenario
-from ._tables import AgentScript, Tool, ToolRun
+from ._tables import AgentScript, Step, Tool, ToolRun
+
+_Agent = TypeVar("_Agent", bound="_ScriptedAgent")
 
 
 class _ScriptedAgent(Agent):
     script: AgentScript
+    cast: "Cast"
 
     async def on_enter(self) -> None:
         await super().on_enter()
         if self.script.greeting_prompt:
             self.session.generate_reply(instructions=self.script.greeting_prompt)
+        await _take_steps(self.cast, self.script.steps)
 
 
 class _AgentWithHook(_ScriptedAgent):
+    _turns = 0
+
     async def on_user_turn_completed(self, turn_ctx: ChatContext, new_message: UserMessage) -> None:
-        hook = self.script.turn_hook
-        assert hook is not None
+        every = self.script.turn_hook
+        assert every is not None
+        hook = every.runs[self._turns] if self._turns < len(every.runs) else every
+        self._turns += 1
         if hook.say:
             self.session.say(hook.say)
+        await _take_steps(self.cast, hook.steps)
         await trio.sleep(hook.delay)
+        if hook.complete:
+            _complete(self)
         if hook.text is not None:
             new_message.text = hook.text
         if hook.raises is not None:
@@ -47,19 +59,60 @@ class _AgentWithHook(_ScriptedAgent):
             raise StopResponse
 
 
+class _ScriptedTask(_ScriptedAgent, AgentTask[None]):
+    async def on_enter(self) -> None:
+        if self.script.complete_after is not None:
+            self.session.start_soon(self._complete_after, self.script.complete_after)
+        await super().on_enter()
+
+    async def _complete_after(self, delay: float) -> None:
+        await trio.sleep(delay)
+        self.complete(None)
+
+
+class _TaskWithHook(_AgentWithHook, _ScriptedTask):
+    pass
+
+
+def _complete(agent: Agent) -> None:
+    if not isinstance(agent, AgentTask):
+        raise ConfigError(f"'complete' ends a task, but {agent.name} was not awaited as one")
+    agent.complete(None)
+
+
+async def _take_steps(
+    cast: "Cast", steps: Sequence[Step], context: RunContext | None = None
+) -> None:
+    for step in steps:
+        await trio.sleep(step.delay)
+        if step.update is not None and context is not None:
+            await context.update(step.update)
+        elif step.task is not None:
+            has_hook = cast.scenario.agents[step.task].turn_hook is not None
+            task = _build(cast, step.task, _TaskWithHook if has_hook else _ScriptedTask)
+            task.private = task.script.private
+            await task
+
+
 def scripted_agent(cast: "Cast", name: str | None = None) -> Agent:
+    script = cast.scenario.agent if name is None else cast.scenario.agents[name]
+    return _build(cast, name, _ScriptedAgent if script.turn_hook is None else _AgentWithHook)
+
+
+def _build(cast: "Cast", name: str | None, kind: type[_Agent]) -> _Agent:
     scenario = cast.scenario
     script = scenario.agent if name is None else scenario.agents[name]
     tools = [each for each in scenario.tool if script.tools is None or each.name in script.tools]
-    agent = (_ScriptedAgent if script.turn_hook is None else _AgentWithHook)(
+    agent = kind(
         script.instructions,
         greeting=script.greeting,
+        voicemail=script.voicemail,
         options=script.options,
         language=script.language,
         name=name or "agent",
         tools=[_scripted_tool(cast, each) for each in tools],
     )
-    agent.script = script
+    agent.script, agent.cast = script, cast
     return agent
 
 
@@ -71,14 +124,18 @@ class Cast:
     _calls: Counter[str] = field(factory=Counter)
 
     def next_run(self, tool: Tool) -> ToolRun:
+        earlier = self._calls[tool.name]
         self._calls[tool.name] += 1
-        return (*tool.runs, tool)[min(self._calls[tool.name] - 1, len(tool.runs))]
+        return tool.runs[earlier] if earlier < len(tool.runs) else tool
 
 
 def tool_body(cast: Cast, tool: Tool) -> Callable[..., Any]:
     async def run(run_context: RunContext, **arguments: Any) -> object:
         script = cast.next_run(tool)
+        await _take_steps(cast, script.steps, run_context)
         await trio.sleep(script.delay)
+        if script.complete:
+            _complete(run_context.session.current_agent)
         if script.prompt:
             await run_context.session.generate_reply(instructions=script.prompt)
         if script.raises is not None:

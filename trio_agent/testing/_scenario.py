@@ -60,12 +60,20 @@ class Scenario:
                 raise ConfigError(f"tool {number}: there is a tool named {tool.name!r} already")
             for run in (tool, *tool.runs):
                 _check_name(f"tool {number}: handoff", run.handoff, self.agents, "[agents.NAME]")
+                self._check_tasks(f"tool {number}", run.steps)
         for number, action in enumerate(self.action, 1):
             _check_name(f"action {number}: agent", action.agent, self.agents, "[agents.NAME]")
         for agent in (self.agent, *self.agents.values()):
             for name in agent.tools or ():
                 _check_name("an agent's tools", name, tools, "[[tool]]")
+            hook = agent.turn_hook or t.TurnHook()
+            for steps in (agent.steps, hook.steps, *(run.steps for run in hook.runs)):
+                self._check_tasks("an agent's steps", steps)
         _check_one_voice(self.user)
+
+    def _check_tasks(self, where: str, steps: Sequence[t.Step]) -> None:
+        for step in steps:
+            _check_name(f"{where}: task", step.task, self.agents, "[agents.NAME]")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -29,8 +29,8 @@ Verb: TypeAlias = Literal[
     "close",
 ]
 _KEYS_OF = {
-    "say": ("text", "protected"),
-    "generate_reply": ("text", "instructions", "protected"),
+    "say": ("text", "protected", "unstored", "public"),
+    "generate_reply": ("text", "instructions", "protected", "tool_choice"),
     "interrupt": ("force",),
     "text": ("text",),
     "keys": ("text",),
@@ -58,6 +58,10 @@ class Action:
     text: str = f.string("")
     instructions: str | None = f.string(None)
     protected: bool = f.flag(False)
+    unstored: bool = f.flag(False)
+    public: bool = f.flag(False)
+    """In a private task, it is not hidden."""
+    tool_choice: str | None = f.string(None)
     force: bool = f.flag(False)
     timeout: float | None = f.seconds(None)
     options: Mapping[str, Any] = options_field()
@@ -74,6 +78,14 @@ class Action:
         if self.do == "keys" and set(self.text) - set(_KEYPAD):
             raise ConfigError(f"a keypad has only {_KEYPAD}, so it cannot send {self.text!r}")
 
+    def _speech_settings(self) -> dict[str, Any]:
+        """The keywords for `say` or `generate_reply`."""
+        settings: dict[str, Any] = {"allow_interruptions": not self.protected}
+        if self.do == "say":
+            hidden = False if self.public else None
+            return settings | {"add_to_chat_ctx": not self.unstored, "private": hidden}
+        return settings | ({"tool_choice": self.tool_choice} if self.tool_choice else {})
+
 
 def _parameters(given: object) -> dict[str, str]:
     for name, kind in f.as_table(given).items():
@@ -84,9 +96,30 @@ def _parameters(given: object) -> dict[str, str]:
 
 
 @frozen(kw_only=True)
+class Step:
+    """After `delay`, a tool or a hook awaits a task, or a tool reports its progress."""
+
+    delay: float = f.seconds(0.0)
+    task: str | None = f.string(None)
+    update: str | None = f.string(None)
+
+    def __attrs_post_init__(self) -> None:
+        if (self.task is None) == (self.update is None):
+            raise ConfigError("a step needs either 'task' or 'update'")
+
+
+def _only_tasks(steps: Sequence[Step]) -> None:
+    if any(step.task is None for step in steps):
+        raise ConfigError("only a tool's step can have 'update'")
+
+
+@frozen(kw_only=True)
 class ToolRun:
     """What a scripted tool does when it is called."""
 
+    steps: Sequence[Step] = f.tables(Step, "steps")
+    complete: bool = f.flag(False)
+    """It ends the task whose tool it is."""
     returns: Any = field(default=None)
     raises: str | None = f.string(None)
     error: str | None = f.string(None)
@@ -122,14 +155,26 @@ class Tool(ToolRun):
 
 
 @frozen(kw_only=True)
-class TurnHook:
-    """It says `say`, sleeps, and then edits the message, stops the reply or fails."""
+class HookRun:
+    """It says `say`, takes its steps, sleeps, and then edits the message, stops or fails."""
 
     say: str | None = f.string(None)
+    steps: Sequence[Step] = f.tables(Step, "steps")
     delay: float = f.seconds(0.0)
     text: str | None = f.string(None)
     stop: bool = f.flag(False)
     raises: str | None = f.string(None)
+    complete: bool = f.flag(False)
+    """It ends the task whose hook it is."""
+
+    def __attrs_post_init__(self) -> None:
+        _only_tasks(self.steps)
+
+
+@frozen(kw_only=True)
+class TurnHook(HookRun):
+    runs: Sequence[HookRun] = f.tables(HookRun, "runs")
+    """What it does after the first turns, in order."""
 
 
 @frozen(kw_only=True)
@@ -142,6 +187,16 @@ class AgentScript:
     """The names of its tools, if it has not all of them."""
     language: str | None = f.string(None)
     options: Mapping[str, Any] = options_field()
+    steps: Sequence[Step] = f.tables(Step, "steps")
+    """Taken on entering, after the greeting."""
+    voicemail: str | None = f.string(None)
+    private: bool = f.flag(False)
+    """As a task."""
+    complete_after: float | None = f.seconds(None)
+    """As a task, it ends this long after it began, if nothing has ended it before."""
+
+    def __attrs_post_init__(self) -> None:
+        _only_tasks(self.steps)
 
 
 @frozen(kw_only=True)
