@@ -7,9 +7,12 @@ import pytest
 from trio_agent.actors.messages import commands as c
 from trio_agent.actors.messages import events as e
 from trio_agent.actors.messages.chat import ChatMessage, FunctionCall
+from trio_agent.actors.messages.options import Options, flatten
+from trio_agent.actors.messages.reasons import Reason
 from trio_agent.trace._fields import RecordType, event_fields, fits
 from trio_agent.trace._format import RECORDS, row_for
 from trio_agent.trace._privacy import Redactor
+from trio_agent.trace._reasons import SENTENCES, because
 
 
 @attrs.frozen
@@ -58,3 +61,11 @@ def test_an_event_stays_on_the_server_unless_its_class_says_otherwise():
     assert e.ConversationItemAdded(FunctionCall("pay")).public_view() is None
     assert e.ConversationItemAdded(ChatMessage("user", "Hi")).public_view()["item"]["text"] == "Hi"
     assert "key" not in e.ErrorOccurred("llm", "bad key", True).public_view()["message"]
+
+
+def test_every_reason_has_a_plain_sentence():
+    defaults = flatten(attrs.asdict(Options()))
+    for reason in Reason:
+        assert reason in SENTENCES, f"add a sentence for {reason!r} to trace/_reasons.py"
+        sentence, _, option = because(reason, defaults).partition(" (")
+        assert not set(sentence) & set("_{?") and (not option or option[:-1] in defaults)

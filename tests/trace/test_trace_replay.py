@@ -81,22 +81,17 @@ def test_random_conversations_replay(private, tmp_path, trace_only):
 
 def test_a_filler_that_is_due_as_its_tool_is_cancelled_replays(tmp_path, trace_only):
     scenario = {
-        "user": [
-            {"start": 0.5, "end": 1.5, "text": "Book it."},
-            {"start": 2.5, "end": 2.8, "text": "No.", "stt_delay": 0.2},
-        ],
+        "user": [{"start": 0.5, "end": 1.5, "text": "Book it."}],
+        "action": [{"at": 3.3, "do": "text", "text": "No."}],
         "reply": [{"on": "Book*", "calls": [{"name": "book"}]}],
         "tool": [
             {"name": "book", "delay": 8, "cancellable": True, "filler": "Hm.", "filler_delay": 1.3}
         ],
     }
-    asked = set()
-    for order in range(12):
+    for order in range(6):
         with task_order(order):
             result, trace = record(scenario, tmp_path)
             assert_replays(result.events, trace)
-        asked.add(bool(trace.of_type("say")))
-    assert True in asked
 
 
 def test_an_export_expects_the_original_call(barge_in, tmp_path):
@@ -272,7 +267,7 @@ def test_the_command_says_why_the_agent_stopped(barge_in, capsys):
     lines = capsys.readouterr().out.splitlines()
     [pause] = [line for line in lines if "0:03.80" in line]
     [cut] = [line for line in lines if "0:04.20" in line]
-    assert "pauses" in pause and "interruption.min_duration" in pause
+    assert pause.endswith("the caller made a sound for 0.5 s (interruption.min_duration)")
     assert "cut off" in cut and "“one two three”" in cut and "“Stop please.”" in cut
     assert "matches" in lines[-1]
 

@@ -3,9 +3,10 @@
 import json
 from functools import partial
 
+import numpy as np
 import trio
 
-from trio_agent import SkippingClock
+from trio_agent import LLM, TTS, AudioFrame, SkippingClock
 from trio_agent.testing import simulate
 from trio_agent.trace import read_trace
 
@@ -41,6 +42,31 @@ BUSY_CALL = {
     ],
     "action": [{"at": 20.0, "do": "keys", "text": "9468#"}],
 }
+
+
+def says(start, text, length=1.0):
+    return {"start": start, "end": start + length, "text": text}
+
+
+class StallingLLM(LLM):
+    """Falls silent for 4 s in mid-reply."""
+
+    async def generate(self, request, chunks):
+        await chunks.send("First part here. And ")
+        await trio.sleep(4)
+        await chunks.send("the rest.")
+
+
+class StreamingTTS(TTS):
+    """Gives a second of sound for each sentence, after the next of its `delays`."""
+
+    def __init__(self, *delays):
+        self._delays = list(delays)
+
+    async def synthesize(self, text, chunks, language):
+        async for _ in text:
+            await trio.sleep(self._delays.pop(0) if self._delays else 0.1)
+            await chunks.send(AudioFrame(np.full(24000, 999, np.int16), 24000))
 
 
 def record(scenario, folder, agent=None, **settings):

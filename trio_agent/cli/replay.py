@@ -1,19 +1,26 @@
-"""`trio-agent replay`: decide a recorded call again."""
+"""`trio-agent replay`: decide a recorded call again, or a folder of them."""
 
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..actors.errors import ConfigError
 from ..trace import Replay, Trace, export_scenario, read_trace, replay
+from ..trace._folder import find_traces, holds_many_calls
 from ..trace._reader import clock_time
-from .common import parse_settings
 from .console import tell
+from .replay_many import replay_many, settings_to_try
 from .terminal import printable
 from .views import JsonView
 
 
 def add_trace_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("trace", type=Path, metavar="TRACE", help="a trace.jsonl, or its folder")
+    parser.add_argument(
+        "trace",
+        type=Path,
+        metavar="TRACE",
+        help="a trace.jsonl, a call's folder, or a folder of many calls",
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="show what this option would change, such as interruption.min_words=2",
+        help="show what this option would change, such as interruption.min_words=2. "
+        "Several values, as in endpointing.min_delay=0.3,0.6,0.9, give a table",
     )
     parser.add_argument(
         "--export",
@@ -31,7 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SCENARIO",
         help="write a scenario that expects what happened in the original call",
     )
-    parser.add_argument("--json", action="store_true", help="print only events, one on each line")
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="print only events, one on each line; for a folder or a table, the figures",
+    )
 
 
 def open_trace(path: Path) -> Trace:
@@ -42,7 +54,15 @@ def open_trace(path: Path) -> Trace:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings, trace = parse_settings(args.set), open_trace(args.trace)
+    is_folder = holds_many_calls(args.trace)
+    choices = settings_to_try(args.set, last_wins=not is_folder)
+    if is_folder or len(choices) > 1:
+        if args.export is not None:
+            raise ConfigError("--export takes one call, and one value for each option")
+        paths = find_traces(args.trace) if is_folder else [read_trace(args.trace).path.absolute()]
+        folder = args.trace if is_folder else paths[0].parent.parent
+        return replay_many(folder, paths, choices, as_json=args.json)
+    [settings], trace = choices, open_trace(args.trace)
     result = replay(trace, settings)
     if args.json:
         print("".join(map(JsonView().render, result.events)), end="")

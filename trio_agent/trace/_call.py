@@ -1,6 +1,8 @@
 """A trace's records, gathered by the request that each one answers."""
 
-from collections.abc import Iterable
+import bisect
+from collections.abc import Sequence
+from operator import attrgetter, itemgetter
 from typing import Protocol, TypeVar
 
 from attrs import define, field
@@ -51,6 +53,12 @@ class Job:
     def t(self) -> float:
         return float(self.start["t"])
 
+    @property
+    def crash(self) -> str | None:
+        """The exception or the timeout that ended a tool. Empty in a private call."""
+        errors = (r for r in self.requests if r["type"] == "error" and r["source"] == "tool")
+        return next((each["message"] for each in errors), None)
+
 
 @define
 class RecordedCall:
@@ -60,6 +68,16 @@ class RecordedCall:
     jobs: dict[int, Job] = field(factory=dict)
     requests: list[Record] = field(factory=list)
     """Those made outside any hook or tool."""
+
+    @property
+    def tools(self) -> list[Job]:
+        return [job for job in self.jobs.values() if job.start["type"] == "tool_called"]
+
+    @property
+    def errors(self) -> list[Record]:
+        """All but the crashes of tools, which their jobs hold."""
+        crashes = {job.start["job"] for job in self.tools if job.crash is not None}
+        return [r for r in self.trace.of_type("fault", "error") if r.get("job") not in crashes]
 
     def require_a_start(self) -> None:
         if not self.specs:
@@ -150,5 +168,27 @@ class _Timed(Protocol):
 T = TypeVar("T", bound=_Timed)
 
 
-def nearest(candidates: Iterable[T], time: float) -> T | None:
-    return min(candidates, key=lambda each: abs(each.t - time), default=None)
+def nearest(candidates: Sequence[T], time: float) -> T | None:
+    """`candidates` are in order of time. Of several that are as near, the first."""
+    after = bisect.bisect_left(candidates, time, key=attrgetter("t"))
+    before = after and bisect.bisect_left(candidates, candidates[after - 1].t, key=attrgetter("t"))
+    close = [candidates[index] for index in (before, after) if index < len(candidates)]
+    return min(close, key=lambda each: abs(each.t - time), default=None)
+
+
+def within(candidates: Sequence[T], time: float, reach: float) -> Sequence[T]:
+    """`candidates` are in order of time."""
+    first = bisect.bisect_left(candidates, time - reach, key=attrgetter("t"))
+    return candidates[first : bisect.bisect(candidates, time + reach, key=attrgetter("t"))]
+
+
+def around(records: Sequence[Record], key: str, value: float, reach: float) -> Sequence[Record]:
+    """`records` are in order of `key`."""
+    first = bisect.bisect_left(records, value - reach, key=itemgetter(key))
+    return records[first : bisect.bisect(records, value + reach, key=itemgetter(key))]
+
+
+def latest(records: Sequence[Record], time: float) -> Record | None:
+    """The last one up to that time."""
+    index = bisect.bisect(records, time, key=itemgetter("t"))
+    return records[index - 1] if index else None

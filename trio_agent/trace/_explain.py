@@ -1,41 +1,18 @@
 """Says each decision, and its reason, in plain words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from attrs import define, field, frozen
 
+from ..actors.messages.events import EVENTS
 from ._fields import Record
+from ._format import RECORDS
+from ._options import OptionsInForce
 from ._privacy import comparable
 from ._reader import Trace
+from ._reasons import because, ending
 
-_REASONS = {
-    "user_speech": "the caller's sound lasted interruption.min_duration",
-    "transcript": "the STT heard words",
-    "overlap_detector": "the overlap detector judged the sound an interruption",
-    "real_words": "the caller said three words that are not backchannels",
-    "overlap_too_long": "the sound outlasted interruption.max_backchannel_duration",
-    "user_words": "a final transcript had words",
-    "user_turn": "the caller's turn was committed",
-    "user_speaking": "the caller may be speaking",
-    "user_silent": "the caller fell silent",
-    "false_interruption": "no turn came of the sound",
-    "keypad": "the caller pressed a key",
-    "typed_text": "the caller typed a message",
-    "turn_amended": "late words changed the turn that it answered",
-    "application": "the application interrupted it",
-    "closed": "the call was closed",
-    "tts_failed": "the TTS failed",
-    "end_of_recording": "the recording holds no more of it",
-    "backchannel": "it was a backchannel",
-    "too_few_words": "it had fewer words than interruption.min_words",
-    "protected": "it was said over a protected speech, with interruption.discard_if_protected",
-    "cleared": "the application cleared the turn",
-    "queue_full": "too many turns were waiting",
-    "more_words": "the caller said more",
-    "turn_ended": "the turn was not committed",
-    "turn_changed": "the turn, the history or the tools changed",
-    "no_reply": "the turn gets no reply",
-}
 _VERDICTS = {"interruption": "an interruption", "backchannel": "a backchannel", "none": "undecided"}
 _BROUGHT_BY_WORDS = ("user_words", "user_turn", "transcript", "real_words")
 
@@ -53,48 +30,60 @@ class Decision:
     """The words that it is about, in a form for comparing."""
 
 
-def because(reason: str) -> str:
-    return f"{_REASONS[reason]} ({reason})" if reason in _REASONS else reason
-
-
-def decisions_in(records: Sequence[Record], trace: Trace) -> list[Decision]:
-    """Those among `records`, which are the trace's own or those of its replay."""
+def decisions_in(
+    records: Sequence[Record], trace: Trace, settings: Mapping[str, Any] | None = None
+) -> list[Decision]:
+    """Those among `records`, which are the trace's own, or those of a replay with `settings`."""
     played = {r["speech"]: r["heard"] for r in records if r["type"] == "speech_played"}
-    explainer = _Explainer(trace.private, played, trace.of_type("transcript")[::-1])
+    options = OptionsInForce(trace, settings or {})
+    explainer = _Explainer(trace, options, played, trace.of_type("transcript")[::-1])
     return [decision for record in records for decision in explainer.tell(record)]
+
+
+def describe_event(record: Record) -> str:
+    """For an event that has no sentence of its own."""
+    values = [(name, record[name]) for name in RECORDS[record["type"]].fields]
+    details = ", ".join(f"{name} {value}" for name, value in values if value not in (None, ""))
+    return f"{record['type'].replace('_', ' ').capitalize()}: {details}".removesuffix(": ")
 
 
 @define
 class _Explainer:
-    _private: bool
+    _trace: Trace
+    _options: OptionsInForce
     _played: dict[str, str]
     _to_come: list[Record]
     _last_words: str = ""
+    _now: float = 0.0
     _has_agent: bool = False
-    _started: set[str] = field(factory=set)
+    _started: dict[str, float] = field(factory=dict)
+    """For each speech that has been heard, the seconds of its finished segments."""
     _early: set[str] = field(factory=set)
 
-    def _quote(self, text: str, *, ending: bool = False) -> str:
-        if self._private:
+    def _quote(self, text: str, *, tail: bool = False) -> str:
+        if self._trace._hides(self._now):
             return f"[{(count := comparable(text, private=True))} word{'s' * (count != '1')}]"
         text = text.strip()
-        if ending and len(text) > 30:
+        if tail and len(text) > 30:
             text = "…" + text[-30:].split(" ", 1)[-1]
         return f"“{text[:88]}…”" if len(text) > 90 else f"“{text}”"
 
     def _why(self, reason: str) -> str:
         has_words = reason in _BROUGHT_BY_WORDS and self._last_words
-        return because(reason) + (f": {self._quote(self._last_words)}" if has_words else "")
+        sentence = because(reason, self._options.at(self._now))
+        return sentence + (f": {self._quote(self._last_words)}" if has_words else "")
 
     def tell(self, record: Record) -> Iterator[Decision]:
+        self._now = record["t"]
         while self._to_come and self._to_come[-1]["t"] <= record["t"] + 0.001:
             self._last_words = self._to_come.pop()["text"] or self._last_words
-        if told := self._about_the_caller(record) or self._about_the_agent(record):
+        told = self._about_the_caller(record) or self._about_the_agent(record)
+        if told := told or self._about_an_event(record):
             kind, text = told
             subject = record["text"] if record["type"].startswith("turn_") else ""
             reason = record.get("reason") or record.get("verdict") or ""
             yield Decision(
-                record["t"], kind, reason, text, comparable(subject, private=self._private)
+                record["t"], kind, reason, text, comparable(subject, private=self._trace.private)
             )
 
     def _about_the_caller(self, r: Record) -> tuple[str, str] | None:
@@ -105,13 +94,13 @@ class _Explainer:
             case "turn_amended":
                 return "amend", f"Late words join the last turn: {self._quote(r['text'])}"
             case "turn_dropped":
-                return "drop", f"{self._quote(r['text'])} is dropped: {because(r['reason'])}"
+                return "drop", f"{self._quote(r['text'])} is dropped: {self._why(r['reason'])}"
             case "overlap_decided":
                 verdict = _VERDICTS.get(r["verdict"], r["verdict"])
                 score = f"the detector gave {r['probability']:.2f}"
                 return "overlap", f"The sound over the agent counts as {verdict} ({score})"
             case "closed":
-                return "close", f"The call closes ({r['reason']})"
+                return "close", f"The call closes: {ending(r['reason'])}"
         return None
 
     def _about_the_agent(self, r: Record) -> tuple[str, str] | None:
@@ -123,7 +112,7 @@ class _Explainer:
                 if r["state"] != "open" and r["speech"] not in self._started:
                     return "hold", f"The agent waits to speak: {self._why(r['reason'])}"
             case "cut" if r["speech"] in self._early:
-                return "discard", f"An early reply is discarded: {because(r['reason'])}"
+                return "discard", f"An early reply is discarded: {self._why(r['reason'])}"
             case "cut" if r["speech"] not in self._started:
                 return (
                     "discard",
@@ -135,25 +124,42 @@ class _Explainer:
                 return self._about_playback(r)
             case "item" if r["kind"] == "call":
                 return "tool", f"The agent calls {r['text']}"
+            case "item" if r["kind"] == "error":
+                said = "" if self._trace._hides(self._now) else f": {self._quote(r['text'])}"
+                return "tool_error", f"A tool fails{said}"
             case "item" if r["kind"] == "agent":
                 is_first, self._has_agent = not self._has_agent, True
                 return None if is_first else ("handoff", f"{r['text']} takes over")
+        return None
+
+    def _about_an_event(self, r: Record) -> tuple[str, str] | None:
+        match r["type"]:
+            case "user_not_understood":
+                sound = f"The caller spoke for {r['duration']:.1f} s"
+                return "not_understood", f"{sound}, and the STT found no words"
+            case "reply_skipped":
+                return "no_reply", f"The turn gets no reply: {self._why(r['reason'])}"
+            case "privacy_changed":
+                return "privacy", f"A private task {'begins' if r['private'] else 'is over'}"
+            case name if name in EVENTS and EVENTS[name].traced == "decision":
+                return name, describe_event(r)
         return None
 
     def _about_playback(self, r: Record) -> tuple[str, str]:
         state, reason, heard = r["state"], r["reason"], self._played.get(r["speech"], "")
         if state == "started":
             is_first = r["speech"] not in self._started
-            self._started.add(r["speech"])
+            self._started.setdefault(r["speech"], 0.0)
             words = f": {self._quote(heard)}" if heard else ""
             return "start", f"The agent starts to speak{words}" if is_first else "The agent goes on"
         if state == "paused":
             return "pause", f"The agent pauses: {self._why(reason)}"
         if state == "resumed":
-            return "resume", f"The agent resumes: {because(reason)}"
-        length = f"after {r['position'] or 0:.2f} s"
+            return "resume", f"The agent resumes: {self._why(reason)}"
+        self._started[r["speech"]] = self._started.get(r["speech"], 0.0) + (r["position"] or 0.0)
+        length = f"after {self._started[r['speech']]:.2f} s"
         if not r["interrupted"]:
             return "finish", f"The agent finishes, {length}"
-        reached = f"at {self._quote(heard, ending=True)}" if heard else "before a whole word"
+        reached = f"at {self._quote(heard, tail=True)}" if heard else "before a whole word"
         verb = "stops" if reason in ("tts_failed", "end_of_recording") else "is cut off"
         return "cut", f"The agent {verb} {length}, {reached}: {self._why(reason)}"

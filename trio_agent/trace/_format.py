@@ -8,6 +8,7 @@ if they are optional, because readers pass over what they do not know.
 """
 
 from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from operator import not_
 from typing import Any
 
@@ -22,6 +23,7 @@ from ._fields import Field, Group, Record, RecordType, event_fields, fits
 
 FORMAT = "trio-agent-trace"
 VERSION = 1
+RELEASE = version("trio-agent")
 STAGES = ("vad", "stt", "turn_model", "overlap", "llm", "tts")
 
 RECORDS: dict[str, RecordType] = {}
@@ -40,13 +42,18 @@ SPEC = Field(int, refers_to="spec")
 OPTIONS = Field(dict, refers_to="options")
 SPEECH, HANDLE = NAME.of("speech_id"), NAME.of("handle_id")
 
+_STREAMED = "…"
+"""Stands for a stream of text or audio. A replay takes what it gave from the speech's records."""
+_RECORDING = Field(
+    bool, write=lambda audio: audio is not None, read=lambda given: _STREAMED if given else None
+).maybe
 _PROTECTED = Field(bool, attribute="allow_interruptions", write=not_, read=not_)
 _SCRIPT = Field(
     str,
     Private.WORDS,
     attribute="script",
     write=lambda script: script if isinstance(script, str) else None,
-    read=lambda text: text or "",
+    read=lambda text: _STREAMED if text is None else text,
 ).maybe
 _PROVIDER = Field(
     str, write=lambda provider: getattr(provider, "label", None), read=lambda label: None
@@ -79,11 +86,13 @@ job, request, decision = _rows_of("job"), _rows_of("request"), _rows_of("decisio
 
 # fmt: off
 setup("trace", call_id=NAME, started_at=NAME, sample_rate=COUNT, lead=NUMBER, retracts=FLAG,
-      hears_itself=FLAG, options=OPTIONS)
+      hears_itself=FLAG, options=OPTIONS, release=NAME.maybe, simulated=FLAG.maybe,
+      events=Field([str]).maybe)
 setup("agent", spec=SPEC, agent=AGENT, name=NAME, options=OPTIONS, stages=Field(dict), timed=FLAG,
       detects_turns=FLAG, realtime=FLAG, overlap_uses_words=FLAG, overlap_deadline=NUMBER.maybe,
       language=NAME.maybe, own_splitter=FLAG, turn_hook=FLAG, hold_audio=FLAG,
-      tools=Field([_TOOL]), instructions=SECRET.maybe)
+      tools=Field([_TOOL]), instructions=SECRET.maybe, private=FLAG.maybe,
+      background_audio=FLAG.maybe, revision=COUNT.maybe)
 setup("private")
 setup("alive")
 setup("lost", count=COUNT)
@@ -130,9 +139,11 @@ job("tool_finished", job=COUNT, after=NAME.maybe, outcome=NAME, output=SECRET.ma
     handoff=AGENT.maybe)
 
 request("say", c.Speak, lambda m: m.script is not None, handle=HANDLE, text=_SCRIPT,
-        protected=_PROTECTED, stored=FLAG.of("add_to_history"), origin=NAME)
+        protected=_PROTECTED, stored=FLAG.of("add_to_history"), origin=NAME, private=FLAG.maybe,
+        recording=_RECORDING)
 request("reply", c.Speak, lambda m: m.script is None, handle=HANDLE, user_input=WORDS.maybe,
-        instructions=WORDS.maybe, protected=_PROTECTED, origin=NAME)
+        instructions=WORDS.maybe, protected=_PROTECTED, origin=NAME, private=FLAG.maybe,
+        tool_choice=NAME.maybe)
 request("interrupt", c.Interrupt, force=FLAG, handle=HANDLE.maybe, only_if_unheard=FLAG)
 request("typed_text", TypedText, text=WORDS)
 request("commit_turn", CommitTurn, timeout=NUMBER)
@@ -168,10 +179,9 @@ decision("usage", totals=Field(dict))
 decision("closed", reason=NAME, history=Field([_ITEM]))
 # fmt: on
 
-for _event in e.EVENTS.values():
-    if _event.traced is not None:
-        _add_row = request if _event.traced == "input" else decision
-        _add_row(_event.type, _event, **event_fields(_event))
+TRACED_EVENTS = {name: event for name, event in e.EVENTS.items() if event.traced is not None}
+for _name, _event in TRACED_EVENTS.items():
+    (request if _event.traced == "input" else decision)(_name, _event, **event_fields(_event))
 
 
 def _names(group: Group) -> frozenset[str]:

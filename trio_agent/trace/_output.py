@@ -11,8 +11,12 @@ def write_beside(trace: Trace, out: Path, text: str) -> None:
     own = (trace.path, *map(trace.path.with_name, ("call.wav", "events.jsonl")))
     if out.resolve() in {each.resolve() for each in own}:
         raise ConfigError(f"{out} is part of the recorded call. Choose another name.")
+    write_text(out, text)
+
+
+def write_text(out: Path, text: str) -> None:
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(text, "utf-8", "replace")
+        out.write_bytes(text.encode("utf-8", "replace"))
     except OSError as error:
         raise ConfigError(f"cannot write {out}: {error.strerror}") from None

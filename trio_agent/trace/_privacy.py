@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 _PLACEHOLDERS = {False: ("x", "y"), True: ("mm", "nn")}
 """For other words and for backchannels. The second of each stands for a revision of the first."""
+_SPOKEN_OPTIONS = ("error_message", "not_understood_message")
 _KEPT_OF_ITEMS = frozenset(
     {"id", "role", "interrupted", "metrics", "name", "call_id", "is_error", "tools"}
     | {"old_agent", "new_agent"}
@@ -70,9 +71,8 @@ class Redactor:
         return (" x" * count).removeprefix("" if before else " ")
 
     def options(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        if apology := options.get("error_message"):
-            return {**options, "error_message": self.text(apology)}
-        return dict(options)
+        said = {key: self.text(options[key]) for key in _SPOKEN_OPTIONS if options.get(key)}
+        return {**options, **said}
 
     def hide(self, value: Any, private: Private | None) -> Any:
         """What is kept of a field that is marked so."""

@@ -1,18 +1,17 @@
-"""The agent's side of an exported scenario: its replies, its voice and its tools."""
+"""The agent's side of an exported scenario: its replies and its voice."""
 
-import json
 from collections.abc import Iterator
 
 from ...actors.text.words import split_words
-from .._call import Job, RecordedCall, RecordedSpeech, samples_of, segments, text_of, words_of
+from .._call import RecordedCall, RecordedSpeech, samples_of, segments, text_of, words_of
 from .._fields import Record
 from .caller import seconds
 
-REACTION = 0.002
-"""What a hook or a tool did must come after the event that started it."""
+WORDLESS = "audio"
+"""The text of a recording that had none."""
 _SLACK = 0.001
 _MARGIN = 0.08
-_LONGER = 1.0
+LONGER = 1.0
 """What was stopped before its end must last beyond that point."""
 
 
@@ -31,7 +30,7 @@ def _final_fault(speech: RecordedSpeech, stage: str) -> Record | None:
 
 def _llm_times(speech: RecordedSpeech, recorded: RecordedCall) -> tuple[float, float]:
     """When the scripted LLM gives the text, and when it ends. Retries count as waiting."""
-    never = _stopped_at(speech, recorded) + _LONGER
+    never = _stopped_at(speech, recorded) + LONGER
     fault = _final_fault(speech, "llm")
     end = fault["t"] if fault else _first(speech.output, "llm_finished", never)
     audio = _first(speech.output, "tts_audio", never)
@@ -43,6 +42,8 @@ def _llm_times(speech: RecordedSpeech, recorded: RecordedCall) -> tuple[float, f
 
 def _texts(speech: RecordedSpeech, recorded: RecordedCall) -> list[str]:
     texts = [text_of(each) for each in segments(speech)] or [text_of(speech.output, "speech_text")]
+    if speech.start["kind"] == "say" and not any(texts) and samples_of(speech.output):
+        return [WORDLESS] * len(texts)
     if len(texts) == 1 and not speech.of_type("segment_end"):
         texts = [max(texts[0], text_of(speech.output, "speech_text"), key=len)]
     speaks_first = _first(speech.output, "tts_audio", 1e9) < _llm_times(speech, recorded)[1]
@@ -103,7 +104,7 @@ def _segment(
         return {"times": 1, "ttfb": 0.0, "duration": _SLACK / 10}
     is_whole, stopped = segment[-1]["type"] == "segment_end", _stopped_at(speech, recorded)
     fault = None if is_whole else _final_fault(speech, "tts")
-    first = _first(segment, "tts_audio", fault["t"] if fault else stopped + _LONGER)
+    first = _first(segment, "tts_audio", fault["t"] if fault else stopped + LONGER)
     rate, index = recorded.trace.header["sample_rate"], segments(speech).index(segment)
     length, stalls = samples_of(segment) / rate, list(_stalls(speech, segment, rate))
 
@@ -119,7 +120,7 @@ def _segment(
         return {**entry, "error": "fatal", "fail_after": said}
     duration = stalled(length + 2 * _SLACK) - 2 * _SLACK
     if not is_whole:
-        duration = max(stopped - first, length) + _LONGER
+        duration = max(stopped - first, length) + LONGER
     step = duration / max(len(spans), 1)
     if all(abs(end - step * n) < _SLACK for n, (_, end) in enumerate(spans, 1)):
         del entry["word_times"]
@@ -156,42 +157,3 @@ def _stalls(
             due = record["t"]
         length = record.get("samples", 0) / rate
         due, offset = due + length, offset + length
-
-
-def tools(recorded: RecordedCall, names: dict[int, str]) -> list[Record]:
-    known = {tool["name"]: tool for spec in recorded.specs.values() for tool in spec["tools"]}
-    runs: dict[str, list[Record]] = {name: [] for name in known}
-    for job in recorded.jobs.values():
-        if job.start.get("name") in known and (job.began or not _has_broken_arguments(job)):
-            runs[job.start["name"]].append(_run(job, recorded, names))
-    return [
-        {**tool, **runs[name][0]} if len(runs[name]) == 1 else {**tool, "runs": runs[name]}
-        for name, tool in known.items()
-    ]
-
-
-def _has_broken_arguments(job: Job) -> bool:
-    try:
-        return not isinstance(json.loads(job.start["arguments"] or "{}"), dict)
-    except ValueError:
-        return True
-
-
-def delay_of(job: Job, end: Record) -> float:
-    """It must not end before the actions that stand for its requests."""
-    return seconds(end["t"] - job.t + 2 * REACTION * bool(job.requests))
-
-
-def _run(job: Job, recorded: RecordedCall, names: dict[int, str]) -> Record:
-    end = job.end
-    if end is None or end["outcome"] in ("cancelled", "timed_out"):
-        return {"delay": seconds((end["t"] if end else recorded.trace.duration) - job.t + _LONGER)}
-    run = {"delay": delay_of(job, end)}
-    if end["outcome"] in ("failed", "aborted"):
-        return {**run, "error": end["output"] or "failed"}
-    handoff = names.get(end["handoff"])
-    return {
-        **run,
-        "handoff": handoff,
-        "returns": (end["output"] or None) if handoff else end["output"],
-    }

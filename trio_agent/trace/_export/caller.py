@@ -1,8 +1,11 @@
 """The caller's side of an exported scenario."""
 
+import bisect
 import statistics
 from collections.abc import Iterator
+from operator import itemgetter
 
+from .._call import around
 from .._fields import Record
 from .._reader import Trace
 
@@ -22,10 +25,11 @@ def seconds(value: float) -> float:
 
 def as_utterances(trace: Trace) -> Record:
     """One `[[user]]` for each sound, which is easy to read and to edit, but not always exact."""
+    answers = _Answers(trace)
     starts = {each["start"]: each["t"] for each in trace.of_type("sound_started")}
     user = [
         {
-            **_utterance(trace, sound["start"], sound["end"]),
+            **answers.utterance(sound["start"], sound["end"]),
             "vad_start_delay": seconds(starts.get(sound["start"], 0.0) - sound["start"]),
             "vad_end_delay": seconds(sound["t"] - sound["end"]),
             "interim": [],
@@ -34,7 +38,8 @@ def as_utterances(trace: Trace) -> Record:
     ]
     for heard in trace.of_type("transcript"):
         spoken_at = heard["t"] if heard["end"] is None else heard["end"]
-        owner = next((each for each in reversed(user) if each["start"] <= spoken_at), None)
+        begun = bisect.bisect(user, spoken_at, key=itemgetter("start"))
+        owner = user[begun - 1] if begun else None
         if owner is None or not heard["text"].strip():
             continue
         if heard["final"]:
@@ -58,13 +63,13 @@ def as_exact_events(trace: Trace) -> Record:
         }
         for each in trace.of_type(*_KINDS)
     ]
-    spans = list(_voiced_spans(trace))
+    answers, spans = _Answers(trace), list(_voiced_spans(trace))
     ends = {end for _, end, _ in spans}
     unheard = {each["end"] for each in trace.of_type("turn_answer")} - ends
     spans += [(end, end, None) for end in unheard]
     return {
         "user": [
-            {**_utterance(trace, start, end, sound), "vad": bool(events)}
+            {**answers.utterance(start, end, sound), "vad": bool(events)}
             for start, end, sound in sorted(spans, key=lambda span: span[0])
         ],
         "vad": {"events": events},
@@ -93,34 +98,36 @@ def _transcript(record: Record) -> Record:
     return {"at": seconds(record["t"]), "is_final": record["final"], **table, "words": words}
 
 
-def _utterance(trace: Trace, start: float, end: float, sound: float | None = None) -> Record:
-    return {
-        "start": seconds(start),
-        "end": seconds(max(start, end)),
-        **_turn_answer(trace, end),
-        **_overlap_answer(trace, start if sound is None else sound, start),
-    }
+class _Answers:
+    """What the turn model and the overlap detector said about each sound."""
 
+    def __init__(self, trace: Trace) -> None:
+        self._turns = sorted(trace.of_type("turn_answer"), key=itemgetter("end"))
+        self._overlaps = {each["start"]: each for each in trace.of_type("overlap_answer")}
+        self._delay = _usual_delay(trace)
 
-def _turn_answer(trace: Trace, end: float) -> Record:
-    answers = [each for each in trace.of_type("turn_answer") if abs(each["end"] - end) < 1e-3]
-    if not answers:
-        return {}
-    answer = answers[-1]
-    shares = {"complete": answer["probability"], "patience": answer["patience"]}
-    table = {key: min(seconds(value), 1.0) for key, value in shares.items() if value is not None}
-    return {**table, "turn_model_delay": seconds(answer["t"] - answer["asked"]) or None}
+    def utterance(self, start: float, end: float, sound: float | None = None) -> Record:
+        return {
+            "start": seconds(start),
+            "end": seconds(max(start, end)),
+            **self._about_the_turn(end),
+            **self._about_the_overlap(start if sound is None else sound, start),
+        }
 
+    def _about_the_turn(self, end: float) -> Record:
+        if not (answers := around(self._turns, "end", end, 1e-3)):
+            return {}
+        answer = max(answers, key=itemgetter("t"))
+        shares = {"complete": answer["probability"], "patience": answer["patience"]}
+        table = {key: min(seconds(v), 1.0) for key, v in shares.items() if v is not None}
+        return {**table, "turn_model_delay": seconds(answer["t"] - answer["asked"]) or None}
 
-def _overlap_answer(trace: Trace, sound: float, start: float) -> Record:
-    answers = [each for each in trace.of_type("overlap_answer") if each["start"] == sound]
-    if not answers:
-        return {}
-    last = answers[-1]
-    if last["answer"] == "interruption" and not last["last"]:
-        asked = last["t"] - _usual_delay(trace)
-        return {"overlap_delay": seconds(asked - start - _HALF_A_QUESTION)}
-    return {"overlap": "backchannel" if last["answer"] == "backchannel" else "undecided"}
+    def _about_the_overlap(self, sound: float, start: float) -> Record:
+        if (last := self._overlaps.get(sound)) is None:
+            return {}
+        if last["answer"] == "interruption" and not last["last"]:
+            return {"overlap_delay": seconds(last["t"] - self._delay - start - _HALF_A_QUESTION)}
+        return {"overlap": "backchannel" if last["answer"] == "backchannel" else "undecided"}
 
 
 def _usual_delay(trace: Trace) -> float:

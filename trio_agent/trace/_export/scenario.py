@@ -12,20 +12,21 @@ import trio
 
 from ..._config.settings import blame
 from ...actors.core.clock import SkippingClock
-from ...actors.messages.agents import AgentSpec
-from ...actors.messages.options import Options, check_options, flatten
-from ...actors.policy.settings import resolve_options
+from ...actors.messages.options import Options, flatten
 from ...actors.text.words import split_words
 from .._call import RecordedCall, gather
 from .._fields import Record
 from .._format import REQUESTS
+from .._measures import late_audio
+from .._options import resolved
 from .._output import write_beside
 from .._reader import Trace
-from .._replay.providers import RecordedProviders
 from . import agent as agent_side
-from .agent import REACTION, delay_of
+from .application import REACTION, Application
 from .caller import as_exact_events, as_utterances, overlap_table, seconds
 
+_LEFT_OFF = ("recording.private", "voicemail.detect", "context.summarize")
+"""What these did in the call is among its actions, or changes nothing that is expected."""
 _PATIENT = 300.0
 _SHORT_LIST = re.compile(r"\[\n((?: +(?:\".*\"|[\d.]+),\n)? +[\d.]+,\n +[\d.]+),\n +\]")
 _LINES = {
@@ -73,34 +74,33 @@ def _without_none(value: Any) -> Any:
 
 def _tables(recorded: RecordedCall) -> Record:
     trace, specs = recorded.trace, list(recorded.specs.values())
-    first: dict[int, Record] = {}
-    for spec in specs:
-        first.setdefault(spec["agent"], spec)
-    names = {number: f"{spec['name']}_{number}" for number, spec in first.items()}
-    handoffs = {each.get("handoff") for each in trace.of_type("tool_finished")}
-    handoffs |= {each["agent"] for each in trace.of_type("hand_off")}
-    names = {number: name for number, name in names.items() if number in handoffs}
+    application = Application(recorded)
     session = _options(recorded, specs[0], {})
     latencies = [each["seconds"] for each in trace.of_type("latency")]
     left = [each["left"] for each in trace.of_type("retracted") if not each["seamless"]]
     return {
         "about": f"Exported from the call {trace.header['call_id']}.",
         "until": seconds(trace.duration + (1.0 if trace.complete else 0.0)),
-        "options": {**_changes(session, _resolved(Options())), **_more_patience(recorded)},
+        "options": {
+            **_changes(session, flatten(attrs.asdict(Options()))),
+            **_more_patience(recorded),
+        },
         "call": {
             "latency": seconds(statistics.median(latencies or [0.0])),
+            "stalls": [[seconds(start), seconds(end)] for start, end in late_audio(trace)],
             **_line(trace.header, left),
         },
         "stt": {"aligned": specs[0]["timed"], "detects_turns": specs[0]["detects_turns"]},
         "overlap": overlap_table(trace) if any("overlap" in s["stages"] for s in specs) else None,
-        "agent": _agent(recorded, specs[0], session),
+        "agent": _agent(recorded, application, specs[0]["agent"], session),
         "agents": {
-            name: _agent(recorded, first[number], session) for number, name in names.items()
+            name: _agent(recorded, application, number, session)
+            for number, name in application.names.items()
         },
-        "tool": agent_side.tools(recorded, names),
+        "tool": application.tools(),
         "reply": list(agent_side.replies(recorded)),
         "speech": list(agent_side.voice(recorded)),
-        "action": list(_actions(recorded, names)),
+        "action": list(_actions(recorded, application)),
         "expect": _expectations(trace),
     }
 
@@ -110,19 +110,12 @@ def _line(header: Record, left: list[float]) -> Record:
     return {} if retracts else {"retracts": False, "lead": min(max(header["lead"], 0.02), 5.0)}
 
 
-def _resolved(options: Options) -> dict[str, Any]:
-    return flatten(attrs.asdict(options))
-
-
 def _options(recorded: RecordedCall, spec: Record, own: Mapping[str, Any]) -> dict[str, Any]:
     """Those in force, since the scripted providers recommend none."""
-    header, stages = recorded.trace.header, RecordedProviders(None).stages(spec)
-    agent = AgentSpec("", None, stages, options=check_options(own))  # type: ignore[arg-type]
-    line = {"aec_warmup_duration": 3.0} if header["hears_itself"] else {}
-    values = _resolved(resolve_options(agent, check_options(header["options"]), line))
+    values = resolved(recorded.trace.header, spec, own, {})
     # No scripted provider is a speech-to-speech model.
     detector = values["turn_detection"].replace("realtime", "vad")
-    return {**values, "turn_detection": detector, "recording.private": False}
+    return {**values, "turn_detection": detector, **dict.fromkeys(_LEFT_OFF, False)}
 
 
 def _changes(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
@@ -134,77 +127,57 @@ def _changes(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, An
 
 
 def _more_patience(recorded: RecordedCall) -> dict[str, float]:
-    """Retries and dialogues are exported as waiting, which must not run into a deadline."""
-    trace = recorded.trace
-    keys = ["tool", "turn_hook"] if trace.of_type("begin_task") else []
-    if any(each["speech"] for each in trace.of_type("fault")):
-        keys += ["llm_first_token", "tts_first_audio"]
+    """Retries are exported as waiting, which must not run into a deadline."""
+    has_retries = any(each["speech"] for each in recorded.trace.of_type("fault"))
+    keys = ["llm_first_token", "tts_first_audio"] if has_retries else []
     return {f"timeouts.{key}": _PATIENT for key in keys}
 
 
-def _agent(recorded: RecordedCall, spec: Record, session: Mapping[str, Any]) -> Record:
+def _agent(
+    recorded: RecordedCall, application: Application, number: int, session: Mapping[str, Any]
+) -> Record:
+    spec, *later = application.specs[number]
     own = _options(recorded, spec, spec["options"])
-    offered = [s["tools"] for s in recorded.specs.values() if s["agent"] == spec["agent"]]
-    names = sorted({tool["name"] for tools in offered for tool in tools})
-    greeting = _greeting(recorded, spec["agent"])
-    every = {tool["name"] for each in recorded.specs.values() for tool in each["tools"]}
+    names = {tool["name"] for each in (spec, *later) for tool in each["tools"]}
     pinned = {key: False if own[key] is None else own[key] for key in spec["options"] if key in own}
     return {
+        "instructions": spec["instructions"],
         "options": {**pinned, **_changes(own, session)},
-        "greeting": greeting["text"] if greeting else None,
         "language": spec["language"],
-        "tools": None if set(names) == every else names,
-        "turn_hook": _turn_hook(recorded, spec["agent"]) if spec["turn_hook"] else None,
+        "tools": None if names == application.tool_names else sorted(names),
+        **application.behaviour(number),
     }
 
 
-def _greeting(recorded: RecordedCall, agent: int) -> Record | None:
-    """The plain `say` with which its `on_enter` began."""
-    for job in recorded.jobs.values():
-        if (job.start.get("hook"), job.start["agent"]) == ("enter", agent) and job.requests:
-            first = job.requests[0]
-            is_plain = first["type"] == "say" and first["text"] and not first["protected"]
-            return first if is_plain and first["t"] - job.t < 0.02 else None
-    return None
-
-
-def _turn_hook(recorded: RecordedCall, agent: int) -> Record:
-    runs = [
-        (delay_of(job, job.end), job.end)
-        for job in recorded.jobs.values()
-        if job.end and (job.start.get("hook"), job.start["agent"]) == ("turn", agent)
-    ]
-    texts = {end["text"] for _, end in runs}
-    return {
-        "delay": seconds(statistics.median([delay for delay, _ in runs] or [0.0])),
-        "stop": bool(runs) and not any(end["reply"] for _, end in runs),
-        "text": texts.pop() if len(texts) == 1 else None,
-    }
-
-
-def _actions(recorded: RecordedCall, names: dict[int, str]) -> Iterator[Record]:
-    trace = recorded.trace
+def _actions(recorded: RecordedCall, application: Application) -> Iterator[Record]:
+    trace, names = recorded.trace, application.names
     scripted = (recorded.specs[min(recorded.specs)]["agent"], *names)
-    greetings = {id(_greeting(recorded, agent)) for agent in scripted}
+    greetings = {id(application.greeting(agent)) for agent in scripted}
     for record in (each for each in trace.of_type(*REQUESTS, "key") if id(each) not in greetings):
         is_reaction = record.get("job") is not None or record.get("after") is not None
-        if action := _speech_action(record, recorded) or _call_action(record, names):
+        if action := _speech_action(record, recorded, application) or _call_action(record, names):
             yield {"at": seconds(record["t"] + REACTION * is_reaction), **action}
     if trace.complete and (reason := trace.records[-1]["reason"]) == "end_of_input":
         yield {"at": seconds(trace.duration), "do": "close", "reason": reason}
 
 
-def _speech_action(r: Record, recorded: RecordedCall) -> Record | None:
+def _speech_action(r: Record, recorded: RecordedCall, application: Application) -> Record | None:
     match r["type"]:
         case "say":
             speech = recorded.speeches.get(r["handle"])
             text = r["text"] or (agent_side.spoken_text(speech) if speech else "")
-            return (
-                {"do": "say", "text": text, "protected": r["protected"]} if text.strip() else None
-            )
+            how = {"unstored": not r["stored"], "public": application.is_public(r)}
+            if r["recording"] and not text.strip():
+                text, how["unstored"] = agent_side.WORDLESS, True
+            action = {"do": "say", "text": text, "protected": r["protected"], **how}
+            return action if text.strip() else None
         case "reply":
             asked = {"text": r["user_input"], "instructions": r["instructions"]}
-            return {"do": "generate_reply", **asked, "protected": r["protected"]}
+            return {
+                "do": "generate_reply",
+                **asked,
+                **{key: r[key] for key in ("protected", "tool_choice")},
+            }
         case "interrupt":
             speech = recorded.speeches.get(r["handle"])
             cut_it = speech and speech.cut and speech.cut["reason"] == "application"

@@ -38,6 +38,7 @@ class ApplicationTracer:
     """Hooks by their agent, and tools by their call's id."""
     _owners: dict[str, int | None] = field(factory=dict)
     """The job that asked for each open speech or task."""
+    _revisions: dict[int, tuple[int, object]] = field(factory=dict)
     _ended: list[tuple[float, str, int | None]] = field(factory=list)
 
     def note(self, handled: Handled) -> None:
@@ -180,7 +181,10 @@ class ApplicationTracer:
             spec=(spec_number := log.new_number()),
             agent=log.agent(spec.behaviour),
             name=spec.name,
-            instructions=str(spec.instructions),
+            instructions="" if spec.private else str(spec.instructions),
+            revision=self._revision(spec),
+            private=bool(spec.private),
+            background_audio=spec.background_audio is not None,
             options=log.redactor.options(spec.options),
             stages={k: log.redactor.options(v) for k, v in _recommendations(stages).items()},
             timed=has_true_times(stages),
@@ -195,6 +199,13 @@ class ApplicationTracer:
             tools=tools,
         )
         return spec_number
+
+    def _revision(self, spec: AgentSpec) -> int:
+        """Counts the changes to what an agent's model is shown, which discard an early reply."""
+        shown, agent = (spec.instructions, spec.context, spec.replaced), self.agent(spec.behaviour)
+        count, before = self._revisions.get(agent, (0, shown))
+        self._revisions[agent] = (count + (shown != before), shown)
+        return self._revisions[agent][0]
 
 
 def _recommendations(stages: Stages) -> dict[str, Record]:

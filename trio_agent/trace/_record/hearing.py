@@ -101,7 +101,7 @@ class WatchedTransport(Transport):
         self._transport, self._log = transport, log
         self.sample_rate, self.lead = transport.sample_rate, transport.lead
         self.keeps_time, self.hears_itself = transport.keeps_time, transport.hears_itself
-        self.stall_timeout = transport.stall_timeout
+        self.stall_timeout, self.outbound = transport.stall_timeout, transport.outbound
         self._sent = self._horizon = self._latency = 0.0
 
     async def receive(self) -> CallerInput:

@@ -75,7 +75,10 @@ async def write_log(log: TraceLog, path: Path, report: Callable[[str], None]) ->
             await log.call.runtime.ticker.sleep_until(trio.current_time() + _INTERVAL)
         report(file.fault)
     finally:
+        was_whole = file.fault is None
         await off_the_loop(_finish, file, log.take() + log.take())
+        if was_whole and file.fault is not None:
+            report(file.fault)
 
 
 def _finish(file: JsonLinesFile, records: list[Record]) -> None:

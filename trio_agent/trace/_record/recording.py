@@ -63,7 +63,14 @@ async def _record(
     events: EventReader,
 ) -> None:
     to_file, for_file = open_lossy_channel(_CAPACITY)
-    report = partial(session._report, "recorder")
+
+    def report(fault: str) -> None:
+        # The session logs its `error` events, but the last writes come after it has closed.
+        if session.close_reason is None:
+            session._report("recorder", fault)
+        else:
+            logger.error("call %s: recorder: %s", session.id, fault)
+
     await off_the_loop(_clear_earlier_call, folder)
     try:
         async with open_service_nursery() as nursery:
@@ -97,4 +104,4 @@ async def _write_page(folder: Path, runtime: Runtime) -> None:
     try:
         await off_the_loop(write, limiter=await runtime.shared("report pages", one_at_a_time))
     except Exception as error:
-        logger.error("the call's report was not written: %s", describe(error))
+        logger.error("the report of %s was not written: %s", folder, describe(error))

@@ -157,10 +157,13 @@ class _Spans:
         match message:
             case e.LLMRequested(_, early, speech):
                 self._start("llm_request", speech, speech=speech, preemptive=early)
-            case e.MetricsCollected(LLMMetrics() as m):
+            case e.MetricsCollected(LLMMetrics() as m) if not getattr(m, "failed", False):
                 usage: dict[str, Any] = {
                     "gen_ai.usage.input_tokens": m.prompt_tokens,
                     "gen_ai.usage.output_tokens": m.completion_tokens,
+                    "gen_ai.usage.cache_read.input_tokens": m.cached_tokens,
+                    "gen_ai.usage.cache_creation.input_tokens": m.cache_write_tokens,
+                    "gen_ai.usage.reasoning.output_tokens": m.reasoning_tokens,
                 }
                 self._set("llm_request", m.speech_id, provider=m.provider, ttft=m.ttft, **usage)
                 self._end("llm_request", m.speech_id, cancelled=m.cancelled)

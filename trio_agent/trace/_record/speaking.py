@@ -1,6 +1,6 @@
 """Records what each speech's LLM and TTS gave, and when."""
 
-from attrs import define, field
+from attrs import Factory, define, field
 
 from ...actors.core.mailbox import Handled
 from ...actors.messages import events as e
@@ -8,8 +8,8 @@ from ...actors.messages import speech as s
 from ...actors.messages.audio import AudioFrame
 from ...actors.messages.metrics import LLMMetrics, TTSMetrics
 from ...actors.messages.transcripts import Word
-from ...actors.text.timing import time_words
-from ...actors.text.words import WordSplitter, word_ends
+from ...actors.text.timing import TimedText
+from ...actors.text.words import WordSplitter
 from .._fields import number
 from .log import TraceLog
 
@@ -20,9 +20,9 @@ _ONE_BURST = 0.02
 @define
 class _Segment:
     split: WordSplitter
-    text: str = ""
+    text: TimedText = field(default=Factory(lambda self: TimedText(self.split), takes_self=True))
     samples: int = 0
-    spoken: list[Word] = field(factory=list)
+    is_hidden: bool = False
 
 
 @define
@@ -42,7 +42,9 @@ class SpeakingTracer:
         add, redactor = self._log.add, self._log.redactor
         self._log.add_message("speaking", report)
         match report:
-            case e.MetricsCollected(LLMMetrics() as metrics):
+            case e.MetricsCollected(LLMMetrics() as metrics) if not getattr(
+                metrics, "failed", False
+            ):
                 add(
                     "llm_finished",
                     speech=metrics.speech_id,
@@ -74,11 +76,12 @@ class SpeakingTracer:
             case str():
                 log.add("speech_text", speech=speech, text=log.redactor.more_text(" ", part))
             case s.SegmentText(text, silent):
-                shown = log.redactor.more_text(segment.text, text)
-                segment.text += text
+                shown = log.redactor.more_text(segment.text.text, text)
+                segment.is_hidden |= log.redactor.private
+                segment.text.add_text(text, part.rewrites)
                 log.add("tts_text", speech=speech, text=shown, silent=silent)
             case Word():
-                segment.spoken.append(part)
+                segment.text.add_word(part)
             case AudioFrame(samples):
                 segment.samples += len(samples)
                 self._note_audio(speech, len(samples))
@@ -101,11 +104,9 @@ class SpeakingTracer:
     def _note_words(self, speech: str, *, whole: bool) -> None:
         """The times that playout goes by, so that a replay needs no word's spelling."""
         segment = self._segments.pop(speech)
-        ends = word_ends(segment.text, segment.split)
-        written = [segment.text[a:b] for a, b in zip([0, *ends], ends, strict=False)]
-        timed = time_words(written, segment.spoken, segment.samples / self._rate if whole else None)
-        words = [
-            [self._log.redactor.secret(w.text, " x"), number(w.start), number(w.end)] for w in timed
-        ]
+        timed = segment.text.words(segment.samples / self._rate if whole else None)
+        # A private task may have begun or ended since the text was noted, and these must match it.
+        is_hidden = segment.is_hidden or self._log.redactor.for_good
+        words = [[" x" if is_hidden else w.text, number(w.start), number(w.end)] for w in timed]
         if words:
             self._log.add("tts_words", speech=speech, words=words)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from ...actors.core.clock import is_simulated
 from ...actors.core.mailbox import Handled
 from ...actors.core.runtime import CallContext
 from ...actors.messages.agents import AgentSpec
@@ -12,7 +13,7 @@ from ...actors.messages.events import PrivacyChanged
 from ...actors.messages.options import Overrides
 from ...actors.ports import Transport
 from .._fields import Record
-from .._format import FORMAT, VERSION
+from .._format import FORMAT, RELEASE, TRACED_EVENTS, VERSION
 from .._privacy import Redactor
 from .application import PRIVACY_OPTION, ApplicationTracer
 from .decisions import DecisionTracer
@@ -51,6 +52,9 @@ class Tracer:
             retracts=type(transport).retract is not Transport.retract,
             hears_itself=bool(transport.hears_itself),
             options=log.redactor.options(options),
+            release=RELEASE,
+            simulated=is_simulated(),
+            events=sorted(TRACED_EVENTS),
         )
         if private:
             log.add("private")

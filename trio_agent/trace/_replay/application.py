@@ -19,10 +19,10 @@ from ...actors.messages.agents import AgentSpec, ToolResult, ToolSpec, TurnRevie
 from ...actors.messages.audio import AudioFrame
 from ...actors.messages.chat import ChatItem, ChatMessage, FunctionCall, ToolSchema
 from ...actors.messages.options import Overrides, check_options
-from .._call import Job, RecordedCall, nearest, task_name
+from .._call import Job, RecordedCall, nearest, task_name, within
 from .._fields import Record
 from .._format import RECORDS, REQUESTS
-from .context import ReplayContext
+from .context import SAME_EXCHANGE, ReplayContext
 from .providers import RecordedProviders
 
 _BEYOND_THE_END = 0.1
@@ -53,7 +53,14 @@ class RecordedApplication:
         self.context, self._supervisor, self._settings = context, supervisor, settings
         self._providers = RecordedProviders(context)
         self._agents: dict[int, _RecordedAgent] = {}
-        self.unused_jobs = list(context.recorded.jobs.values())
+        self.unused_jobs: dict[tuple[object, ...], list[Job]] = defaultdict(list)
+        """By what a replay asks for them with."""
+        self.handoffs: dict[int, list[Job]] = defaultdict(list)
+        """The `on_exit` runs that each agent took over after."""
+        for job in context.recorded.jobs.values():
+            self.unused_jobs[self.key_of(job)].append(job)
+            if job.start.get("successor") is not None:
+                self.handoffs[job.start["successor"]].append(job)
         self._comes_after = _order_within_instants(context.recorded)
         self._made: set[int] = set()
         ends = context.recorded.trace.of_type("speech_done", "task_over")
@@ -61,6 +68,12 @@ class RecordedApplication:
             each["handle"] if "handle" in each else task_name(each["agent"]): each["t"]
             for each in ends
         }
+
+    def key_of(self, job: Job) -> tuple[object, ...]:
+        start = job.start
+        if start["type"] == "tool_called":
+            return start["name"], start["arguments"]
+        return start["hook"], start["agent"], self.context.key(start["text"] or "")
 
     def agent(self, number: int) -> "_RecordedAgent":
         return self._agents.setdefault(number, _RecordedAgent(number, self))
@@ -81,7 +94,9 @@ class RecordedApplication:
             name=record["name"],
             behaviour=self.agent(record["agent"]),
             stages=self._providers.stages(record),
-            instructions=record["instructions"] or "",
+            instructions=f"revision {record['revision']}",
+            private=bool(record["private"]),
+            background_audio=_SILENCE if record["background_audio"] else None,
             tools=tools,
             options=self.options(record["options"]),
             has_turn_hook=record["turn_hook"],
@@ -136,20 +151,16 @@ class _RecordedAgent:
     number: int
     _application: RecordedApplication
 
-    def _take(self, fits: Callable[[Record], bool]) -> Job | None:
-        unused = self._application.unused_jobs
-        job = nearest((j for j in unused if fits(j.start)), self._application.context.call.now())
+    def _take(self, key: tuple[object, ...], call_id: str | None = None) -> Job | None:
+        unused, now = self._application.unused_jobs[key], self._application.context.call.now()
+        close = within(unused, now, SAME_EXCHANGE) if call_id else ()
+        job = nearest([each for each in close if each.start["call_id"] == call_id] or unused, now)
         if job is not None:
             unused.remove(job)
         return job
 
     def _take_hook(self, hook: str, text: str = "") -> Job | None:
-        return self._take(
-            lambda start: (
-                (start.get("hook"), start["agent"]) == (hook, self.number)
-                and self._application.context.same_words(start["text"] or "", text)
-            )
-        )
+        return self._take((hook, self.number, self._application.context.key(text)))
 
     async def _run(self, job: Job | None) -> Record | None:
         """Returns the record of its end, if it had one of its own."""
@@ -157,7 +168,11 @@ class _RecordedAgent:
             return None
         context, end = self._application.context, job.end
         was_stopped = _was_stopped(end)
-        steps = job.requests if end is None or was_stopped else [*job.requests, end]
+        if end is None or was_stopped:
+            # The engine itself reports a timeout.
+            steps = [each for each in job.requests if each.get("source") != "tool"]
+        else:
+            steps = [*job.requests, end]
         in_open_task = sum(
             (step["type"] == "begin_task") - (step["after"] or "").startswith("task_")
             for step in steps
@@ -171,11 +186,11 @@ class _RecordedAgent:
         return None
 
     async def prepare(self) -> AgentSpec:
-        for job in self._application.context.recorded.jobs.values():
-            if job.start.get("successor") == self.number and job in self._application.unused_jobs:
+        for job in self._application.handoffs[self.number]:
+            if job in (unused := self._application.unused_jobs[self._application.key_of(job)]):
                 if job.end is not None and job.end["spec"] is not None:
                     return self._application.spec(job.end["spec"])
-                self._application.unused_jobs.remove(job)
+                unused.remove(job)
                 await self._run(job)
                 break
         raise TrioAgentError("this agent did not start in the recording")
@@ -197,11 +212,9 @@ class _RecordedAgent:
         return TurnReview(text, end["reply"] is not False, added)
 
     def bind_tool(self, call: FunctionCall) -> Callable[[], Awaitable[ToolResult]]:
-        def is_alike(start: Record) -> bool:
-            return (start.get("name"), start.get("arguments")) == (call.name, call.arguments)
-
-        job = self._take(lambda start: is_alike(start) and start["call_id"] == call.call_id)
-        job = job or self._take(is_alike)
+        # A private call's arguments are not in the trace.
+        job = self._take((call.name, call.arguments), call.call_id)
+        job = job or self._take((call.name, ""), call.call_id)
         if job is not None and job.end is not None and not job.began:
             raise ToolError(job.end["output"] or "")
         return partial(self._run_tool, call.name, job)

@@ -1,16 +1,20 @@
 """Decides a recorded call again, and compares the outcome."""
 
-from collections.abc import Iterator, Mapping
+import bisect
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from attrs import frozen
 
 from ...actors.messages.events import Event
-from ...actors.messages.options import check_options
-from .._call import RecordedCall, gather
+from ...actors.messages.options import Overrides, check_options
+from .._call import RecordedCall, gather, within
 from .._explain import Decision, decisions_in
 from .._fields import Record
+from .._format import RELEASE, TRACED_EVENTS
 from .._privacy import comparable
 from .._reader import Trace
 from .context import Unknown
@@ -51,20 +55,44 @@ def replay(trace: Trace, options: Mapping[str, Any] | None = None) -> Replay:
     It runs no model and none of the application's code. It starts a Trio run of its own, so from
     async code call it in a thread.
     """
-    recorded, settings = gather(trace), check_options(options or {})
-    if settings:
-        # Against another replay, so that the loop's own delays do not count as changes.
-        after, before = rerun(recorded, settings, 0.0), rerun(recorded, {}, 0.0).records
-    else:
-        after, before = rerun(recorded, {}, _LOOP_DELAY), list(trace.records)
-    return _compare(recorded, settings, before, after)
+    return Replayer(trace).replay(check_options(options or {}))[0]
+
+
+class Replayer:
+    """Replays one call, with any number of settings."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._recorded = gather(trace)
+
+    @cached_property
+    def unchanged(self) -> Sequence[Record]:
+        """The decisions that settings are compared with.
+
+        Those of another replay, so that neither the event loop's delays nor another release's
+        rules count as changes. A simulated call of this release has neither.
+        """
+        trace = self._recorded.trace
+        is_exact = trace.header["simulated"] and trace.header["release"] == RELEASE
+        if is_exact and not trace.warnings:
+            return trace.records
+        return rerun(self._recorded, {}, 0.0).records
+
+    def replay(self, settings: Overrides) -> tuple[Replay, Sequence[Record]]:
+        """Also gives the records of the replay's decisions."""
+        recorded = self._recorded
+        after = rerun(recorded, settings, 0.0 if settings else _LOOP_DELAY)
+        before = self.unchanged if settings else recorded.trace.records
+        return _compare(recorded, settings, before, after), after.records
 
 
 def _compare(
-    recorded: RecordedCall, settings: Mapping[str, Any], before: list[Record], after: Rerun
+    recorded: RecordedCall, settings: Mapping[str, Any], before: Sequence[Record], after: Rerun
 ) -> Replay:
     trace = recorded.trace
-    decisions = decisions_in(after.records, trace)
+    # An event that the call's release did not trace is no difference.
+    untraced = () if settings else TRACED_EVENTS.keys() - (trace.header["events"] or ())
+    known = [record for record in after.records if record["type"] not in untraced]
+    decisions = decisions_in(known, trace, settings)
     added, removed = _differences(decisions, decisions_in(before, trace))
     if not trace.complete:
         # Around the cut, a decision may be on one side only.
@@ -94,15 +122,15 @@ def _differences(new: list[Decision], old: list[Decision]) -> tuple[list[Decisio
     added = []
     for each in new:
         alike = waiting.get((each.kind, each.reason, each.subject), [])
-        if twin := next((other for other in alike if abs(other.t - each.t) <= TOLERANCE), None):
-            alike.remove(twin)
+        if twin := next(iter(within(alike, each.t, TOLERANCE)), None):
+            del alike[bisect.bisect_left(alike, twin.t, key=attrgetter("t"))]
         else:
             added.append(each)
     removed = [each for alike in waiting.values() for each in alike]
     return added, sorted(removed, key=lambda each: each.t)
 
 
-def _history(records: list[Record], trace: Trace) -> list[tuple[str, str]]:
+def _history(records: Sequence[Record], trace: Trace) -> list[tuple[str, str]]:
     if trace.complete:
         items = records[-1]["history"]
     else:

@@ -9,6 +9,8 @@ from ...actors.core.runtime import CallContext
 from .._call import RecordedCall
 from .._privacy import comparable
 
+SAME_EXCHANGE = 30.0
+"""What a replay asks for is first looked for within this many seconds."""
 _SAME_INSTANT = 1e-10
 
 
@@ -44,9 +46,6 @@ class ReplayContext:
     async def sleep_until(self, time: float) -> None:
         if time > self.call.now() + _SAME_INSTANT:
             await trio.sleep_until(self.call.deadline(time))
-
-    def same_words(self, one: str, other: str) -> bool:
-        return self.key(one) == self.key(other)
 
     def key(self, text: str) -> str:
         return comparable(text, private=self.recorded.trace.private)

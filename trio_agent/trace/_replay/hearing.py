@@ -1,10 +1,10 @@
 """Stand-ins for the listening providers and the transport."""
 
-import bisect
 import math
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, cast
 
 import trio
@@ -23,6 +23,7 @@ from ...actors.messages.transcripts import (
 )
 from ...actors.ports import STT, VAD, OverlapDetector, Transport, TurnModel
 from ...actors.text.words import WordSplitter, bare
+from .._call import around, latest
 from .._fields import Record
 from .._format import RECORDS
 from .._reader import Trace
@@ -78,11 +79,12 @@ class RecordedSTT(STT):
 
 class RecordedTurnModel(TurnModel):
     def __init__(self, context: ReplayContext) -> None:
-        self._context, self._answers = context, context.recorded.trace.of_type("turn_answer")
+        self._context = context
+        self._answers = sorted(context.recorded.trace.of_type("turn_answer"), key=itemgetter("end"))
 
     async def predict(self, question: TurnQuestion) -> TurnAnswer:
         context, now = self._context, self._context.call.now()
-        about_it = (each for each in self._answers if abs(each["end"] - question.end) <= _CLOSE)
+        about_it = around(self._answers, "end", question.end, _CLOSE)
         record = min(about_it, key=lambda each: abs(each["asked"] - now), default=None)
         if record is None:
             await trio.lowlevel.checkpoint()
@@ -165,6 +167,7 @@ class RecordedTransport(Transport):
         self._inputs = deque(trace.of_type("key", "audio_late"))
         self._latencies = trace.of_type("latency")
         self._retractions = trace.of_type("retracted")
+        self._usual = {seamless: self._usually_left(seamless) for seamless in (False, True)}
         self._next = 0
         self._sent = self._horizon = 0.0
 
@@ -182,7 +185,7 @@ class RecordedTransport(Transport):
     def retract(self, *, seamless: bool) -> float:
         now = self._context.call.now()
         passed, unheard = self._recorded_up_to(now, seamless), self._horizon - now
-        left = passed[-1]["left"] if passed else self._usually_left(seamless)
+        left = passed[-1]["left"] if passed else self._usual[seamless]
         seconds = max(0.0, unheard - left)
         exactly = self._sent - sum(record["kept"] for record in passed)
         if passed and abs(exactly - seconds) <= max(self._context.slack, _CLOSE):
@@ -211,6 +214,5 @@ class RecordedTransport(Transport):
 
     @property
     def latency(self) -> float:
-        soon = self._context.call.now() + 1e-6
-        index = bisect.bisect(self._latencies, soon, key=lambda record: record["t"])
-        return float(self._latencies[index - 1]["seconds"]) if index else 0.0
+        record = latest(self._latencies, self._context.call.now() + 1e-6)
+        return float(record["seconds"]) if record else 0.0

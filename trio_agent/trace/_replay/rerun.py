@@ -20,6 +20,7 @@ from ...actors.wiring import start_actors
 from .._call import RecordedCall, task_name
 from .._fields import Record
 from .._format import RECORDS
+from .._reasons import RAN_OUT
 from .._record.decisions import DecisionTracer
 from .._record.log import TraceLog
 from .application import RecordedApplication
@@ -27,7 +28,6 @@ from .context import ReplayContext, Unknown
 from .hearing import RecordedTransport
 from .speaking import SpeechReplayer
 
-RAN_OUT = "end_of_recording"
 _LONGEST_OVERTIME = 300.0
 
 

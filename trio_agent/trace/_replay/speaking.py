@@ -15,14 +15,13 @@ from ...actors.messages.commands import SupervisorInput
 from ...actors.messages.events import LLMRequested
 from ...actors.messages.transcripts import Word
 from ...actors.tts import Track
-from .._call import RecordedSpeech, nearest, samples_of, segments, words_of
+from .._call import RecordedSpeech, nearest, samples_of, segments, within, words_of
 from .._fields import Record
 from .._format import RECORDS
 from .._privacy import Redactor
 from .._record.decisions import prompt_of
-from .context import ReplayContext
+from .context import SAME_EXCHANGE, ReplayContext
 
-_SAME_EXCHANGE = 30.0
 _SAME_REQUEST = 0.001
 _BEYOND_THE_CUT = 0.1
 _FROM_THE_LLM = ("llm_request", "speech_text", "llm_finished", "tool_calls", "reply_named")
@@ -30,7 +29,7 @@ _FROM_THE_LLM = ("llm_request", "speech_text", "llm_finished", "tool_calls", "re
 
 def _is_from_llm(record: Record) -> bool:
     if record["type"] == "fault":
-        return bool(record["stage"] != "tts")
+        return bool(record["stage"] not in ("tts", "say"))
     return record["type"] in _FROM_THE_LLM or record.get("name") == "first_token"
 
 
@@ -56,9 +55,9 @@ class SpeechReplayer:
         if same is not None and abs(same.t - now) <= slack:
             # A speech-to-speech model may be asked just before its transcript comes, or just after.
             lacks_words = not (prompt and same.start["prompt"])
-            if same in alike or lacks_words:
+            if same in within(alike, same.t, 0.0) or lacks_words:
                 return same
-        near = [each for each in alike if abs(each.t - now) <= _SAME_EXCHANGE]
+        near = within(alike, now, SAME_EXCHANGE)
         # Early replies that were discarded have the same prompt, but no audio.
         return nearest([each for each in near if each.go is not None] or near or alike, now)
 
@@ -87,7 +86,7 @@ class SpeechReplayer:
                     "call stopped it, so it ends there"
                 )
         items.close()
-        track.ring()
+        track.wake_playout()
 
 
 @define
@@ -148,10 +147,10 @@ class _SpeechReplay:
             try:
                 self._track.items.send_nowait(item)
             except trio.WouldBlock:
-                self._track.ring()
+                self._track.wake_playout()
                 await self._track.items.send(item)
         if items:
-            self._track.ring()
+            self._track.wake_playout()
 
     def _items(self, record: Record) -> Iterator[s.TrackItem]:
         if record["type"] == "tts_text":

@@ -4,9 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from ...actors.text.words import split_words
 from .._call import RecordedCall, RecordedSpeech, text_of
-from .._explain import Decision, because
+from .._explain import Decision
+from .._measures import playout, sounds
+from .._options import OptionsInForce
+from .._reasons import because
+from . import wording
+from .wording import shown
 
 _MARKED = {
     "turn": "turn",
@@ -28,13 +32,8 @@ class Box:
     detail: str = ""
 
 
-def shown(text: str, recorded: RecordedCall) -> str:
-    """A private trace's placeholders would read as words."""
-    return " ".join("▪" * len(split_words(text))) if recorded.trace.private else text.strip()
-
-
 def lanes(recorded: RecordedCall, decisions: Sequence[Decision]) -> dict[str, list[Box]]:
-    speeches = recorded.speeches.values()
+    speeches, options = recorded.speeches.values(), OptionsInForce(recorded.trace, {})
     marks = [each for each in decisions if each.kind in _MARKED]
     return {
         "Speech": list(_sounds(recorded)),
@@ -42,17 +41,15 @@ def lanes(recorded: RecordedCall, decisions: Sequence[Decision]) -> dict[str, li
         "Decisions": [Box(d.t, d.t, f"mark {d.kind}", _MARKED[d.kind], d.text) for d in marks],
         "LLM": [box for speech in speeches for box in _requests(speech, recorded)],
         "Tools": list(_jobs(recorded)),
-        "Playout": [box for speech in speeches for box in _playout(speech, recorded)],
+        "Playout": [box for speech in speeches for box in _playout(speech, recorded, options)],
     }
 
 
 def _sounds(recorded: RecordedCall) -> Iterator[Box]:
     trace = recorded.trace
     verdicts = {each["start"]: each["verdict"] for each in trace.of_type("overlap_decided")}
-    ends = {each["start"]: each["end"] for each in trace.of_type("sound_ended")}
-    starts = [each["start"] for each in trace.of_type("sound_started")]
-    for start, following in zip(starts, [*starts[1:], trace.duration], strict=False):
-        end, verdict = ends.get(start, following), verdicts.get(start, "").replace("none", "")
+    for start, end in sounds(recorded):
+        verdict = verdicts.get(start, "").replace("none", "")
         yield Box(start, end, "caller", verdict, f"The caller makes a sound of {end - start:.2f} s")
 
 
@@ -60,7 +57,7 @@ def _transcripts(recorded: RecordedCall) -> Iterator[Box]:
     heard = [each for each in recorded.trace.of_type("transcript") if each["text"].strip()]
     finals = [each["t"] for each in reversed(heard) if each["final"]]
     for record in heard:
-        now, text = record["t"], shown(record["text"], recorded)
+        now, text = record["t"], shown(record["text"], record["t"], recorded.trace)
         if record["final"]:
             finals.pop()
             until = min(finals[-1], now + 8) if finals else now + 8
@@ -73,18 +70,21 @@ def _requests(speech: RecordedSpeech, recorded: RecordedCall) -> Iterator[Box]:
     stopped = speech.cut["t"] if speech.cut else recorded.trace.duration
     is_unused = speech.cut is not None and not speech.playback
     label = "early reply" if speech.start["preemptive"] else "reply"
-    detail = f"The LLM writes: {shown(text_of(speech.output, 'speech_text'), recorded)}"
+    written = shown(text_of(speech.output, "speech_text"), speech.t, recorded.trace)
+    detail = f"The LLM writes: {written}" if written else "The LLM writes no words"
     began = None
     for record in speech.of_type("llm_request", "llm_finished", "fault"):
         if record["type"] == "llm_request":
             began = record["t"]
         elif began is not None and record.get("stage") == "llm":
-            yield Box(began, record["t"], "failed", "failed", f"The LLM fails: {record['message']}")
+            yield Box(began, record["t"], "failed", "failed", wording.error(record))
             began = None
         elif began is not None and record["type"] == "llm_finished":
             stopped = record["t"]
     if began is not None:
-        why = f" (not used: {because(speech.cut['reason'])})" if speech.cut and is_unused else ""
+        why = (
+            f" (not used: {because(speech.cut['reason'], {})})" if speech.cut and is_unused else ""
+        )
         yield Box(began, stopped, "llm unused" if is_unused else "llm", label, detail + why)
 
 
@@ -92,20 +92,23 @@ def _jobs(recorded: RecordedCall) -> Iterator[Box]:
     for job in recorded.jobs.values():
         start, end = job.start, job.end or {"t": recorded.trace.duration, "outcome": "unfinished"}
         if start["type"] == "tool_called":
-            result = f"{end['outcome'].replace('_', ' ')} {end.get('output') or ''}"
-            style = "tool" if end["outcome"] == "returned" else "failed"
-            call = f"{start['name']}({start['arguments']}): {result}"
-            yield Box(job.t, end["t"], style, start["name"], call)
+            style = "failed" if end["outcome"] in wording.FAILURES else "tool"
+            yield Box(job.t, end["t"], style, start["name"], wording.tool_outcome(job))
         elif start["hook"] == "turn":
             yield Box(job.t, end["t"], "tool unused", "turn hook", "on_user_turn_completed runs")
 
 
-def _playout(speech: RecordedSpeech, recorded: RecordedCall) -> Iterator[Box]:
-    ends = [each["t"] for each in speech.playback[1:]] + [recorded.trace.duration]
-    heard = shown(speech.heard or "", recorded)
-    for record, end in zip(speech.playback, ends, strict=False):
-        if record["state"] == "paused":
-            yield Box(record["t"], end, "paused", "paused", f"Paused: {because(record['reason'])}")
-        elif record["state"] != "finished":
-            label = heard if record is speech.playback[0] else "…"
-            yield Box(record["t"], end, "agent", label, f"The agent speaks: {heard}")
+def _playout(
+    speech: RecordedSpeech, recorded: RecordedCall, options: OptionsInForce
+) -> Iterator[Box]:
+    heard = shown(speech.heard or "", speech.t, recorded.trace)
+    for index, each in enumerate(playout(speech, recorded.trace.duration)):
+        if each.state == "paused":
+            why = because(each.reason, options.at(each.start))
+            yield Box(each.start, each.end, "paused", "paused", f"The agent pauses: {why}")
+        elif each.state == "stalled":
+            label = f"waits for the {wording.STAGE_NAMES[each.reason]}"
+            yield Box(each.start, each.end, "stalled", label, wording.stall(each))
+        else:
+            label = "…" if index else heard
+            yield Box(each.start, each.end, "agent", label, f"The agent speaks: {heard}")

@@ -1,4 +1,3 @@
-
 "use strict";
 const find = (selector) => document.querySelector(selector);
 const [audio, view, track, canvas] = ["audio", "#view", "#track", "canvas"].map(find);
@@ -7,6 +6,7 @@ const peaks = atob(canvas.dataset.peaks);
 const rows = [...document.querySelectorAll("li")];
 const times = rows.map((row) => Number(row.dataset.t));
 const [RULER, WAVE, HEIGHT] = [20, 44, 292];
+const TROUBLE = ".failed, .stalled, .early, .cut, .pause, .no_reply, .not_understood";
 let zoom, current, time = 0;
 
 function clock(seconds, digits) {
@@ -86,16 +86,49 @@ function seek(seconds) {
   if (audio) audio.currentTime = time;
 }
 
+// The address always holds the moment, so that it can be copied.
+function remember() {
+  history.replaceState(null, "", `#${clock(time, 2)}`);
+}
+
+// Takes "0:42", "1:00:04", "42.5", "12s", "1m 5s" and "t=12". Anything else gives NaN.
+function parseTime(given) {
+  const text = given.toLowerCase().replace(/\s|^#?t=|^#/g, "").replace(",", ".");
+  const units = /^(?:([\d.]+)h[a-z]*)?(?:([\d.]+)m(?:in[a-z]*)?)?(?:([\d.]+)(?:s[a-z]*)?)?$/.exec(text);
+  const parts = units ? units.slice(1).map((part) => part ?? 0) : text.replace(/s$/, "").split(":");
+  return text ? parts.reduce((sum, part) => sum * 60 + Number(part), 0) : NaN;
+}
+
 // "0:42" means all of that second, and most likely asks why the agent stopped in it.
 function goTo(text) {
-  const seconds = text.split(":").reduce((sum, part) => sum * 60 + Number(part), 0);
-  if (!text.trim() || !Number.isFinite(seconds)) return;
+  const seconds = parseTime(text);
+  if (!Number.isFinite(seconds)) return false;
   const inThatSecond = (n) => times[n] >= seconds && times[n] < seconds + 1;
   const stop = rows.find((row, n) => inThatSecond(n) && row.matches(".pause, .cut"));
-  const exact = text.includes(".") || !stop;
+  const exact = /[.,]/.test(text) || !stop;
   seek(exact ? seconds : Number(stop.dataset.t));
-  if (!exact) select(stop);
-  current?.scrollIntoView({ block: "end" });
+  // Of the rows of one moment, a link most likely means the one where something went wrong.
+  const trouble = rows.find((row, n) => Math.abs(times[n] - time) <= 0.0051 && row.matches(TROUBLE));
+  select(exact ? trouble ?? current : stop);
+  current?.scrollIntoView({ block: "nearest" });
+  return true;
+}
+
+function followLink() {
+  goTo(location.hash.replaceAll("%20", ""));
+}
+
+function showBox(box) {
+  seek(Number(box.style.getPropertyValue("--t")));
+  select(undefined);
+  find("#now span").textContent = box.title;
+  remember();
+}
+
+// Rows must not come to rest under what stays in view.
+function keepClear() {
+  const fixed = getComputedStyle(find("#timeline")).position === "sticky" ? "#timeline" : "#player";
+  find("ol").style.setProperty("--above", `${find(fixed).offsetHeight + 8}px`);
 }
 
 function follow() {
@@ -105,35 +138,55 @@ function follow() {
 }
 
 audio?.addEventListener("play", follow);
+audio?.addEventListener("pause", remember);
 audio?.addEventListener("seeking", () => {
-  if (Math.abs(audio.currentTime - time) > 0.1) show(audio.currentTime);
+  if (Math.abs(audio.currentTime - time) <= 0.1) return;
+  show(audio.currentTime);
+  if (audio.paused) remember();
 });
 track.addEventListener("click", (event) => {
   const box = event.target.closest(".lane div");
-  const pointed = (event.clientX - track.getBoundingClientRect().left) / zoom;
-  seek(box ? Number(box.style.getPropertyValue("--t")) : pointed);
-  if (!box) return;
-  select(undefined);
-  find("#now span").textContent = box.title;
+  if (box) return showBox(box);
+  seek((event.clientX - track.getBoundingClientRect().left) / zoom);
+  remember();
+});
+track.addEventListener("keydown", (event) => {
+  const box = event.target;
+  const next = {
+    ArrowLeft: box.previousElementSibling, ArrowRight: box.nextElementSibling, Enter: box, " ": box,
+  }[event.key];
+  if (!next) return;
+  event.preventDefault();
+  box.tabIndex = -1;
+  next.tabIndex = 0;
+  next.focus();
+  showBox(next);
 });
 find("ol").addEventListener("click", (event) => {
   const row = event.target.closest("li");
-  if (!row) return;
+  if (!row || event.target.closest("details")) return;
   seek(Number(row.dataset.t));
   select(row);
+  remember();
 });
 find("#go").addEventListener("submit", (event) => {
   event.preventDefault();
-  goTo(event.target.elements.time.value);
+  if (goTo(event.target.elements.time.value)) return remember();
+  select(undefined);
+  find("#now span").textContent = "Type a time, such as 0:42 or 12s.";
 });
 find("#in").addEventListener("click", () => setZoom(zoom * 2));
 find("#out").addEventListener("click", () => setZoom(zoom / 2));
 view.addEventListener("scroll", draw);
-addEventListener("resize", () => setZoom(zoom));
-addEventListener("hashchange", () => goTo(location.hash.slice(1)));
+addEventListener("resize", () => {
+  setZoom(zoom);
+  keepClear();
+});
+addEventListener("hashchange", followLink);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 
 setZoom(length < 40 ? 30 : 60);
 show(0);
 find("#now span").textContent ||= "Click anything to see what happened there, and why.";
-goTo(location.hash.slice(1));
+keepClear();
+followLink();
