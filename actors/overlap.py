@@ -79,13 +79,11 @@ async def overlap(
             continue
         if message.first_of_speech:
             since = message.start - _LEAD_IN
-        question = _question(message, window.read(since), stages.language, call.now())
+        question = _question(message, window.read(since), call.now())
         answers.post(await judge.ask(message, question))
 
 
-def _question(
-    ask: AskOverlap, audio: AudioFrame, language: str | None, now: float
-) -> OverlapQuestion:
+def _question(ask: AskOverlap, audio: AudioFrame, now: float) -> OverlapQuestion:
     heard, options = ask.transcript, ask.options.interruption
     return OverlapQuestion(
         audio=audio,
@@ -96,7 +94,7 @@ def _question(
         is_final=bool(heard and heard.is_final),
         confidence=heard.confidence if heard else None,
         agent_said=ask.agent_said,
-        language=(heard and heard.language) or language,
+        language=ask.language,
         threshold=options.threshold,
         min_duration=options.min_overlap_duration,
     )

@@ -74,15 +74,23 @@ async def stt(
     async def transcribe(stages: Stages, stream: Stream[STT], provider: STT) -> None:
         audio = _Audio(live, buffer, stream)
 
+        def report_usage() -> None:
+            reports.post(MetricsCollected(STTMetrics(provider.label, audio.seconds)))
+            audio.seconds = 0.0
+
         async def take(transcript: Transcript) -> None:
             buffer.note(transcript)
             if transcript.is_final:
                 stream.produced()
-                reports.post(MetricsCollected(STTMetrics(provider.label, audio.seconds)))
-                audio.seconds = 0.0
+                report_usage()
             await out.send(transcript)
 
-        await provider.transcribe(audio, CallbackChannel(take), stages.language)
+        try:
+            await provider.transcribe(audio, CallbackChannel(take), stages.language)
+        finally:
+            # A vendor bills for audio that got no final, too.
+            if audio.seconds:
+                report_usage()
 
     async def wait_for_speech(*, has_vad: bool) -> None:
         with trio.move_on_after(float("inf") if has_vad else _REST_WITHOUT_VAD):

@@ -26,7 +26,7 @@ async def turn_model(
     async def answer(ask: AskTurnModel, scope: trio.CancelScope) -> None:
         heard = window.read(ask.start - _LEAD_IN)
         question = TurnQuestion(
-            heard, ask.transcript, ask.start, ask.end, ask.agent_said, ask.pauses, stages.language
+            heard, ask.transcript, ask.start, ask.end, ask.agent_said, ask.pauses, ask.language
         )
         result = None
         with scope:

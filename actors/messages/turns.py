@@ -53,12 +53,13 @@ class ClearTurn:
 
 @frozen
 class StopListening:
-    pass
+    wait: float = 0.0
+    """How long a final transcript that is on its way may take."""
 
 
 @frozen
 class TurnAnswered:
-    question_id: int
+    question_id: tuple[int, int]
     answer: TurnAnswer | None
     """None if the model failed or was late."""
 
@@ -161,12 +162,13 @@ class ListeningStopped:
 
 @frozen
 class AskTurnModel:
-    question_id: int
+    question_id: tuple[int, int]
     transcript: str
     start: float
     end: float
     agent_said: str
     pauses: tuple[float, ...]
+    language: str | None = None
 
 
 @frozen
@@ -178,6 +180,7 @@ class AskOverlap:
     transcript: Transcript | None
     agent_said: str
     options: Options = field(repr=False)
+    language: str | None = None
 
 
 @frozen

@@ -20,6 +20,7 @@ from trio_agent.actors.ports import STT, OverlapDetector
 from trio_agent.providers.energy import EnergyVAD
 
 PLAYING = FloorView("speech_1", "playing")
+PAUSED = FloorView("speech_1", "paused")
 
 
 class TimedSTT(STT):

@@ -14,7 +14,8 @@ class Keypad:
 
     def press(self, key: str, now: float) -> str | None:
         """Returns the message if this key completes it."""
-        if key != "#":
+        # After digits "#" only ends them. Alone it is the answer, as in "press hash to confirm".
+        if key != "#" or not self.digits:
             self.digits, self._pressed_at = self.digits + key, now
         return self.take() if key == "#" or len(self.digits) >= MAX_DIGITS else None
 

@@ -40,6 +40,7 @@ from ...text.words import has_words
 from ..settings import has_true_times, transcript_wait, voice_takes_turns
 from ..timers import ROUNDING, Timers
 from .keypad import Keypad
+from .language import Language
 from .overlap_gate import OverlapGate, Trigger, WasBackchannel
 from .pending_final import PendingFinal
 from .realtime_turns import RealtimeTurns
@@ -53,13 +54,16 @@ class TurnTaking:
     def __init__(self, config: Configure, id_prefix: str) -> None:
         self.timers = Timers()
         self._out: list[TurnOutput] = []
-        self._user = TurnBuilder(config, self.timers, self._out, id_prefix)
+        language = Language(config.stages.language)
+        self._user = TurnBuilder(config, self.timers, self._out, id_prefix, language)
         self._gate = OverlapGate(config, self.timers)
+        self._gate.set_language(language.current)
         self._pending = PendingFinal()
         self._keypad = Keypad()
         self._realtime = RealtimeTurns()
         self._reported = UserActivity()
         self._commit_by: float | None = None
+        self._stop_by: float | None = None
         self._input_enabled = True
         self._heard_until = math.inf
         """While audio is late, nothing is known of the time after this."""
@@ -124,8 +128,9 @@ class TurnTaking:
             case Configure():
                 self._user.configure(message)
                 self._gate.configure(message)
-            case StopListening():
-                self._stop()
+                self._gate.set_language(self._user.language.current)
+            case StopListening(wait):
+                self._stop_within(wait)
             case _:
                 assert_never(message)
 
@@ -156,7 +161,15 @@ class TurnTaking:
         if self._options.turn_detection == "realtime" and raw.item_id is not None:
             return self._read_realtime(raw.item_id, raw)
         timed = has_true_times(self._user.config.stages)
-        transcript = self._pending.take_in(raw if timed else _untimed(raw), self.timers.now)
+        transcript, now, user = raw if timed else _untimed(raw), self.timers.now, self._user
+        if user.config.stages.vad and self._pending.is_stray(
+            transcript, user.voice, now, self._options
+        ):
+            self._pending.set_aside(transcript, now)
+            return self._out.append(self._as_event(raw, None))
+        transcript = self._pending.take_in(transcript, now)
+        user.language.hear(transcript)
+        self._gate.set_language(user.language.current)
         if transcript.end_of_turn and self._options.turn_detection == "stt":
             self._out.append(FlushStage("vad"))
         # The event comes before what the words cause, but only then is their turn known.
@@ -190,9 +203,10 @@ class TurnTaking:
                     user.read(effect)
                 case Trigger(reason, start, end):
                     (user.turn or user.open_turn(start, end)).set_trigger(reason)
-                case WasBackchannel():
+                case WasBackchannel(paused):
                     turn = user.turn
-                    if turn and not (turn.words or turn.trigger or user.voice.speaking):
+                    triggered = turn is not None and turn.trigger is not None and not paused
+                    if turn and not (turn.words or triggered or user.voice.speaking):
                         user.end_turn()
                 case _:
                     self._out.append(effect)
@@ -210,6 +224,7 @@ class TurnTaking:
             else:
                 # Noise and a slow STT look alike, so its words may still revive it.
                 turn.set_trigger(None)
+                self._user.report_no_words(turn)
                 self._user.leave_undecided(turn)
         # The supervisor has forgotten this turn, so it must hear of one that lives on.
         self._reported = UserActivity()
@@ -220,17 +235,25 @@ class TurnTaking:
         self._end_sound()
         self._out += [FlushStage("vad"), FlushStage("stt")]
         if (turn := self._user.turn) is not None:
-            owed = self._final_is_owed(turn)
+            owed = self._final_is_owed()
             # Its final will be reported as dropped when it comes.
             turn.forget_interim()
             self._user.drop(turn, Reason.CLEARED)
             if owed:
                 self._user.leave_undecided(turn, cleared=True)
 
-    def _final_is_owed(self, turn: UserTurn) -> bool:
-        final_at, voice = turn.words.final_at, self._user.voice
-        unanswered = final_at is None or (turn.by_vad and (voice.voiced or final_at < voice.end))
-        return bool(self._pending) or unanswered
+    def _final_is_owed(self) -> bool:
+        turn, voice = self._user.turn, self._user.voice
+        if self._stt_working or turn is None:
+            return self._stt_working
+        final_at = turn.words.final_at
+        return final_at is None or (turn.by_vad and (voice.voiced or final_at < voice.end))
+
+    def _stop_within(self, wait: float) -> None:
+        if not (wait and self._user.config.stages.stt and self._final_is_owed()):
+            return self._stop()
+        self._stop_by = self.timers.now + wait
+        self._out += [FlushStage("vad"), FlushStage("stt")]
 
     def _stop(self) -> None:
         self._promote_interim()
@@ -258,6 +281,10 @@ class TurnTaking:
         # Then those who may end it. The model and the application outrank the silence rules.
         if self._realtime:
             self._commit_realtime()
+        if self._stop_by is not None:
+            if not self._final_is_owed() or self.timers.due(self._stop_by):
+                self._stop()
+            return
         if self._commit_by is not None:
             self._commit_on_request(self._commit_by)
         if user.turn is not None:
@@ -301,9 +328,7 @@ class TurnTaking:
                 user.turn.words.expect_none()
 
     def _commit_on_request(self, deadline: float) -> None:
-        turn = self._user.turn
-        owed = self._final_is_owed(turn) if turn else bool(self._pending)
-        if owed and not self.timers.due(deadline):
+        if self._final_is_owed() and not self.timers.due(deadline):
             return
         self._commit_by = None
         self._promote_interim()
@@ -314,6 +339,7 @@ class TurnTaking:
     def _decide(self, turn: UserTurn) -> None:
         user, options = self._user, self._options
         if turn.words.none_found and not (turn.words or user.voice.speaking or self._stt_working):
+            user.report_no_words(turn)
             return user.end_turn()
         if not self._automatic:
             return

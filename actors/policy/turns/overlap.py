@@ -3,7 +3,7 @@
 import math
 from enum import Enum, auto
 
-from attrs import define, evolve, field
+from attrs import define, evolve, field, frozen
 
 from ...messages.audio import AudioFrame
 from ...messages.events import Event, MetricsCollected, OverlappingSpeech
@@ -51,8 +51,11 @@ class DetectorRequests:
     answer: OverlapAnswer = field(factory=lambda: OverlapAnswer(None))
     total_duration: float = 0.0
     audio: AudioFrame | None = None
+    about_final: bool = False
+    """The latest question had the overlap's final words."""
 
-    def sent(self, now: float) -> None:
+    def sent(self, now: float, *, about_final: bool) -> None:
+        self.about_final = about_final
         self.phase, self.next_at, self.count = DetectorPhase.ASKED, now + ASK_EVERY, self.count + 1
 
     def answered(self, message: OverlapJudged) -> None:
@@ -72,6 +75,12 @@ class DetectorRequests:
         return audio
 
 
+@frozen
+class SpeechEnd:
+    at: float
+    played_out: bool
+
+
 @define
 class Overlap:
     id: int
@@ -80,6 +89,8 @@ class Overlap:
     requests: DetectorRequests
     exemption: Exemption | None = None
     verdict: Verdict | None = None
+    paused_at: float | None = None
+    """When it paused the speech on a guess. Its words are still held, and its final decides."""
     end: float = math.inf
     closed_at: float | None = None
     """When the VAD reported its end."""
@@ -87,8 +98,7 @@ class Overlap:
     heard: Transcript | None = None
     """All its words so far, for the detector."""
     _finals: str = ""
-    speech_left_at: float | None = None
-    _speech_played_out: bool = False
+    speech_end: SpeechEnd | None = None
 
     @property
     def is_open(self) -> bool:
@@ -98,12 +108,19 @@ class Overlap:
     def holds_words(self) -> bool:
         return self.exemption is None and self.verdict in (None, Verdict.BACKCHANNEL)
 
+    @property
+    def has_final(self) -> bool:
+        return self.heard is not None and self.heard.is_final
+
     def distance(self, time: float) -> float:
         return max(self.start - time, time - self.end, 0.0)
 
     def speech_played_out_by(self, time: float) -> bool:
-        left_at = self.speech_left_at
-        return self._speech_played_out and left_at is not None and left_at <= time
+        end = self.speech_end
+        return end is not None and end.played_out and end.at <= time
+
+    def pause(self, now: float) -> None:
+        self.paused_at = now
 
     def close(self, end: float, now: float) -> None:
         self.end, self.closed_at = end, now
@@ -116,7 +133,7 @@ class Overlap:
         self.exempt(Exemption.NO_DETECTOR)
 
     def speech_left(self, now: float, *, played_out: bool) -> None:
-        self.speech_left_at, self._speech_played_out = now, played_out
+        self.speech_end = SpeechEnd(now, played_out)
 
     def note_words(self, piece: Transcript) -> None:
         if not piece.is_final and not piece.text:
@@ -139,9 +156,10 @@ class Overlap:
         """Returns the events that report it."""
         self.verdict = verdict
         answer, count = self.requests.answer, self.requests.count
-        delay, total = now - self.start, self.requests.total_duration
-        prediction = total if answer.prediction_duration is None else answer.prediction_duration
         interrupted, backchannel = verdict is Verdict.INTERRUPTION, verdict is Verdict.BACKCHANNEL
+        decided_at = self.paused_at if interrupted and self.paused_at is not None else now
+        delay, total = decided_at - self.start, self.requests.total_duration
+        prediction = total if answer.prediction_duration is None else answer.prediction_duration
         return [
             OverlappingSpeech(
                 is_interruption=interrupted,

@@ -40,7 +40,8 @@ class Trigger:
 
 @frozen
 class WasBackchannel:
-    pass
+    paused: bool
+    """It had paused the speech on a guess, which is now taken back."""
 
 
 Effect: TypeAlias = Transcript | Trigger | WasBackchannel | AskOverlap | Event
@@ -56,6 +57,7 @@ class OverlapGate:
     _recent: deque[Overlap] = field(factory=lambda: deque(maxlen=32))
     _count: int = 0
     _detector_failed: bool = False
+    _language: str | None = None
 
     def take_effects(self) -> list[Effect]:
         effects, self._effects = self._effects, []
@@ -77,6 +79,13 @@ class OverlapGate:
             and can_adapt(self._config.stages)
         )
 
+    @property
+    def _reads_words(self) -> bool:
+        return any(each.uses_words for each in self._config.stages.overlap)
+
+    def set_language(self, language: str | None) -> None:
+        self._language = language
+
     def is_judging(self, voice: Voice) -> bool:
         """Whether the detector, and not this sound's length, decides if it interrupts."""
         latest = self._recent[-1] if self._recent else None
@@ -85,14 +94,24 @@ class OverlapGate:
     # Sounds, and the speech that they are over.
 
     def sound_started(self, start: float, floor: FloorView) -> None:
-        if not self._adaptive or floor.phase != "playing" or floor.protected:
+        guessed = [
+            each
+            for each in self._recent
+            if each.speech_id == floor.speech_id and each.paused_at is not None
+        ]
+        # A run of backchannels goes on through the pause that its first one caused.
+        in_run = floor.phase == "paused" and bool(guessed) and self._recent[-1].holds_words
+        if not self._adaptive or floor.protected or not (floor.phase == "playing" or in_run):
             return
         if len(self._recent) == self._recent.maxlen:
             self._finish(self._recent[0])
         self._count += 1
         first = not self._recent or self._recent[-1].speech_id != floor.speech_id
         overlap = Overlap(self._count, floor.speech_id, start, DetectorRequests(first))
-        if start < floor.since + self._config.options.interruption.backchannel_boundary[0]:
+        boundary = floor.since + self._config.options.interruption.backchannel_boundary[0]
+        if in_run:
+            overlap.pause(self._timers.now)
+        elif start < boundary and not (guessed and guessed[-1].holds_words):
             overlap.exempt(Exemption.AT_START)
         self._recent.append(overlap)
 
@@ -102,17 +121,21 @@ class OverlapGate:
 
     def sound_continued(self) -> None:
         """Sound after the speech has ended is the user's turn, whatever came before it."""
-        if self._recent and (overlap := self._recent[-1]).speech_left_at is not None:
+        if self._recent and (overlap := self._recent[-1]).speech_end is not None:
             self._conclude(overlap, Verdict.UNDECIDED)
             overlap.exempt(Exemption.OUTLASTED_SPEECH)
 
     def floor_changed(self, floor: FloorView, voice: Voice) -> None:
         for overlap in self._recent:
-            if overlap.speech_left_at is not None:
+            if overlap.speech_end is not None:
                 continue
             if overlap.speech_id != floor.speech_id:
                 self._speech_left(overlap, floor.previous_played_out, voice)
-            elif floor.phase == "paused" and overlap is self._recent[-1]:
+            elif (
+                floor.phase == "paused"
+                and overlap is self._recent[-1]
+                and overlap.paused_at is None
+            ):
                 # Another rule got there first.
                 self._conclude(overlap, Verdict.INTERRUPTION)
 
@@ -120,6 +143,7 @@ class OverlapGate:
         overlap.speech_left(self._timers.now, played_out=played_out)
         if not played_out:
             cut_it = overlap.exemption is not None and overlap.heard is not None
+            cut_it |= overlap.paused_at is not None
             self._conclude(overlap, Verdict.INTERRUPTION if cut_it else Verdict.UNDECIDED)
         elif overlap.is_open and voice.voiced:
             self._conclude(overlap, Verdict.UNDECIDED)
@@ -145,7 +169,7 @@ class OverlapGate:
         stages = self._config.stages
         words = stages.split_words(overlap.heard.text if overlap.heard else "")
         return sum(
-            not any(detector.is_backchannel(word, stages.language) for detector in stages.overlap)
+            not any(detector.is_backchannel(word, self._language) for detector in stages.overlap)
             for word in words
         )
 
@@ -193,7 +217,8 @@ class OverlapGate:
             return overlap.lose_detector()
         overlap.requests.answered(message)
         if message.answer.is_interruption:
-            self._trigger(overlap, Reason.OVERLAP_DETECTOR)
+            is_guess = self._reads_words and not (message.last or overlap.requests.about_final)
+            (self._pause if is_guess else self._trigger)(overlap, Reason.OVERLAP_DETECTOR)
         elif message.last:
             no_verdict = message.answer.is_interruption is None
             self._conclude(overlap, Verdict.UNDECIDED if no_verdict else Verdict.BACKCHANNEL)
@@ -214,9 +239,11 @@ class OverlapGate:
         if requests.phase is DetectorPhase.GIVEN_UP:
             if closed_at is not None:
                 self._conclude(overlap, Verdict.UNDECIDED)
-        elif closed_at is None and self._too_long(overlap, voice):
-            self._trigger(overlap, Reason.OVERLAP_TOO_LONG)
-        elif requests.phase is DetectorPhase.ASKED:
+            return
+        if closed_at is None and overlap.paused_at is None and self._too_long(overlap, voice):
+            # Its words may yet show that it was a laugh, or "yeah, yeah, yeah".
+            (self._pause if self._reads_words else self._trigger)(overlap, Reason.OVERLAP_TOO_LONG)
+        if overlap.verdict is not None or requests.phase is DetectorPhase.ASKED:
             pass  # One question at a time, so a slow detector never builds a queue.
         elif closed_at is None:
             if self._timers.due(requests.next_at):
@@ -231,18 +258,17 @@ class OverlapGate:
         return voice.end > limit + ROUNDING
 
     def _awaits_words(self, overlap: Overlap, closed_at: float, stt_working: bool) -> bool:
-        has_final = overlap.heard is not None and overlap.heard.is_final
-        if has_final or not any(each.uses_words for each in self._config.stages.overlap):
+        if overlap.has_final or not self._reads_words:
             return False
         wait = transcript_wait(self._config.options) if stt_working else WAIT_FOR_WORDS
         return not self._timers.due(closed_at + wait)
 
     def _ask(self, overlap: Overlap, floor: FloorView, *, last: bool) -> None:
         first = overlap.requests.first_of_speech and not overlap.requests.count
-        overlap.requests.sent(self._timers.now)
+        overlap.requests.sent(self._timers.now, about_final=overlap.has_final)
         heard, said, options = overlap.heard, floor.agent_said, self._config.options
         self._effects.append(
-            AskOverlap(overlap.id, overlap.start, first, last, heard, said, options)
+            AskOverlap(overlap.id, overlap.start, first, last, heard, said, options, self._language)
         )
 
     # Verdicts, and what becomes of held words.
@@ -251,7 +277,7 @@ class OverlapGate:
         """Held words are an answer if the speech ended just after them, and are dropped if not."""
         boundary = self._config.options.interruption.backchannel_boundary[1]
         answer_until = (overlap.held[-1].end or overlap.start) + boundary
-        speech_is_over = overlap.speech_left_at is not None
+        speech_is_over = overlap.speech_end is not None
         if overlap.speech_played_out_by(answer_until + ROUNDING):
             overlap.exempt(Exemption.AT_END)
         if not overlap.holds_words or (self._detector_failed and not speech_is_over):
@@ -271,6 +297,14 @@ class OverlapGate:
         else:
             self._release(overlap)
 
+    def _pause(self, overlap: Overlap, reason: Reason) -> None:
+        """Go quiet on a guess. That is cheap to undo, since the words are still held."""
+        if not overlap.holds_words:
+            self._trigger(overlap, reason)
+        elif overlap.paused_at is None:
+            overlap.pause(self._timers.now)
+            self._effects.append(Trigger(reason, overlap.start, min(overlap.end, self._timers.now)))
+
     def _trigger(self, overlap: Overlap, reason: Reason) -> None:
         self._effects.append(Trigger(reason, overlap.start, min(overlap.end, self._timers.now)))
         overlap.exempt(Exemption.TRIGGERED)
@@ -283,7 +317,7 @@ class OverlapGate:
             return
         report = overlap.conclude(verdict, self._timers.now)
         if overlap.holds_words:
-            self._effects.append(WasBackchannel())
+            self._effects.append(WasBackchannel(overlap.paused_at is not None))
         else:
             self._release(overlap)
         self._effects += report

@@ -12,20 +12,27 @@ from ...messages.turns import (
     AskTurnModel,
     Configure,
     FloorView,
+    NoWordsHeard,
     TurnAmended,
     TurnCommitted,
     TurnOutput,
     WordsHeard,
 )
+from ...text.backchannels import is_backchannel
 from ...text.words import has_words
 from ..settings import transcript_wait
-from ..timers import Timers
+from ..timers import ROUNDING, Timers
 from .endpointing import Pace
+from .language import Language
 from .user_turn import TIME_SLACK, LastCommit, Over, UserTurn
 from .voice import Voice, VoicePhase
 
 TALKED_THROUGH = 1.0
 """Speech this soon after a commit shows that the commit came too early."""
+REACTION_TIME = 0.5
+"""So does speech this soon into the reply: the user cannot have been answering it."""
+SHORTEST_SPEECH = 0.3
+"""A shorter sound without words is a click or a breath, not something that was misheard."""
 
 
 @frozen
@@ -49,6 +56,7 @@ class TurnBuilder:
     _timers: Timers
     _out: list[TurnOutput]
     _id_prefix: str
+    language: Language
     floor: FloorView = field(factory=FloorView)
     voice: Voice = field(factory=Voice)
     turn: UserTurn | None = None
@@ -57,9 +65,10 @@ class TurnBuilder:
     _last_commit: LastCommit | None = None
     _undecided: UndecidedTurn | None = None
     _turns: int = 0
-    _questions: int = 0
 
     def configure(self, config: Configure) -> None:
+        if config.stages.language != self.language.configured:
+            self.language = Language(config.stages.language)
         self.config = config
 
     def see_floor(self, floor: FloorView) -> None:
@@ -88,6 +97,10 @@ class TurnBuilder:
 
     def end_turn(self) -> None:
         self.turn = None
+
+    def report_no_words(self, turn: UserTurn) -> None:
+        if self.config.stages.stt and turn.end - turn.start + ROUNDING >= SHORTEST_SPEECH:
+            self._out.append(NoWordsHeard(turn.id, turn.start, turn.end))
 
     def drop(self, turn: UserTurn, reason: Reason) -> None:
         self.turn = None
@@ -136,10 +149,12 @@ class TurnBuilder:
         turn.hear_sound(is_new=is_new)
 
     def _pause_since_commit(self, start: float) -> float | None:
-        last = self._last_commit
-        if last and start - last.at < TALKED_THROUGH and self.floor.phase != "playing":
-            return start - last.end
-        return None
+        if (last := self._last_commit) is None:
+            return None
+        pause, floor = start - last.end, self.floor
+        over_the_start = floor.phase == "playing" and start - floor.since < REACTION_TIME
+        in_reach = pause <= self.config.options.endpointing.max_delay
+        return pause if start - last.at < TALKED_THROUGH or (over_the_start and in_reach) else None
 
     def _new_speech(self) -> None:
         """From here on, a transcript without times cannot belong to an earlier turn."""
@@ -196,10 +211,11 @@ class TurnBuilder:
         if worded:
             turn.place_words(transcript, self.voice, now)
             turn.words_arrived(now)
-        # Words over a speech that plays on are a backchannel, which teaches nothing.
-        teaches = worded and transcript.is_final and self.floor.phase != "playing"
+        teaches = worded and transcript.is_final and not self._is_backchannel(turn, transcript)
         if teaches and (pause := turn.take_pause()) is not None:
             self._pace.learn(pause, options.endpointing)
+        elif transcript.is_final and not worded:
+            turn.disregard_noise(transcript, self.voice)
         turn.words.add(transcript, now, self.voice)
         if options.turn_detection == "stt":
             turn.follow_stt(transcript, self.voice, now)
@@ -207,6 +223,10 @@ class TurnBuilder:
             length = max(turn.end, self.voice.until(now)) - turn.start
             item_id, text = self.item_id(turn), turn.words.text
             self._out.append(WordsHeard(turn.id, item_id, text, length, transcript.is_final))
+
+    def _is_backchannel(self, turn: UserTurn, transcript: Transcript) -> bool:
+        over_speech = self.floor.phase in ("playing", "paused") and not turn.words.finals
+        return over_speech and is_backchannel(transcript.text, self.language.current)
 
     # Whether a turn counts, and when it is over.
 
@@ -234,10 +254,9 @@ class TurnBuilder:
         """Ask whether the turn is over, unless that was asked about these very words."""
         if not self._asks_model or turn.current_question is not None:
             return
-        self._questions += 1
-        turn.ask(self._questions)
         text, said, pauses = turn.words.finals, self.floor.agent_said, tuple(self._pace.pauses)
-        self._out.append(AskTurnModel(self._questions, text, turn.start, turn.end, said, pauses))
+        span, language = (turn.start, turn.end), self.language.current
+        self._out.append(AskTurnModel(turn.ask(), text, *span, said, pauses, language))
 
     def commit_time(self, turn: UserTurn) -> float:
         """Infinite while it depends on something that has not happened yet."""

@@ -35,7 +35,8 @@ class Over(Enum):
 class Question:
     """What the turn model was asked. It stands only while the turn's words and end do."""
 
-    id: int
+    id: tuple[int, int]
+    """The turn's, and a count within it."""
     text: str
     end: float
     answered: bool = False
@@ -136,6 +137,14 @@ class UserTurn:
             self.silent_since = now
         self.stuck = False
 
+    def disregard_noise(self, empty_final: Transcript, voice: Voice) -> None:
+        """A sound after the words had none itself, so the delay counts from the words again."""
+        start, end = empty_final.start, empty_final.end
+        if self.pause is None or start is None or end is None or not self.words.finals:
+            return
+        if voice.start - TIME_SLACK <= start and end + ROUNDING >= self.end and not voice.is_open:
+            self.end, self.pause = voice.start - self.pause, None
+
     def words_arrived(self, at: float) -> None:
         self.heard_at = at
 
@@ -170,8 +179,10 @@ class UserTurn:
         asked = self.question
         return asked if asked and (asked.text, asked.end) == (self.words.finals, self.end) else None
 
-    def ask(self, question_id: int) -> None:
-        self.question = Question(question_id, self.words.finals, self.end)
+    def ask(self) -> tuple[int, int]:
+        count = self.question.id[1] + 1 if self.question else 1
+        self.question = Question((self.id, count), self.words.finals, self.end)
+        return self.question.id
 
 
 @define
