@@ -59,7 +59,7 @@ class StopListening:
 
 @frozen
 class TurnAnswered:
-    question_id: tuple[int, int]
+    question_id: int
     answer: TurnAnswer | None
     """None if the model failed or was late."""
 
@@ -162,7 +162,7 @@ class ListeningStopped:
 
 @frozen
 class AskTurnModel:
-    question_id: tuple[int, int]
+    question_id: int
     transcript: str
     start: float
     end: float

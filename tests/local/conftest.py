@@ -8,7 +8,7 @@ from trio_agent.providers.local._store.store import Store
 def voice():
     from trio_agent.providers.local._models.piper import Voice
 
-    return Voice(Store().get("en_US-ljspeech-medium"))
+    return Voice(Store().get("en_US-ljspeech-medium"), threads=1)
 
 
 @pytest.fixture(scope="session")

@@ -13,8 +13,9 @@ from trio_agent.actors.errors import ConfigError, ProviderError
 from trio_agent.actors.messages.audio import AudioFrame, Flush, SpeechEnded, SpeechStarted
 from trio_agent.actors.messages.chat import ChatMessage, LLMRequest, ToolSchema
 from trio_agent.actors.messages.transcripts import TurnQuestion, Word
-from trio_agent.providers.local import PiperTTS, SileroVAD, SmartTurn, SmolLLM, WhisperSTT
+from trio_agent.providers.local import LocalSTT, PiperTTS, SileroVAD, SmartTurn, SmolLLM, WhisperSTT
 from trio_agent.providers.local._base import Cores
+from trio_agent.providers.local._store.store import Store
 from trio_agent.providers.local._vad_batcher import Batcher
 
 models = pytest.mark.models
@@ -345,3 +346,40 @@ async def main():
 trio.run(main)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+async def heard(stt, speech, language=None):
+    return (await collect(stt.transcribe, channel(utterance(speech, 0)), language))[-1]
+
+
+@models
+async def test_by_default_whisper_is_loaded_only_for_another_language(runtime, speak, monkeypatch):
+    stt = LocalSTT(interims=False, threads=1)
+    loads = spy(monkeypatch, stt, "_load")
+    await stt.prepare(runtime)
+    final = await heard(stt, speak(QUESTION), "en-GB")
+    assert (final.text, final.words, final.start) == (QUESTION, (), 0)
+    assert [folder.name for (folder,) in loads] == ["moonshine-base"]
+    assert (await heard(stt, speak(QUESTION), "auto")).language == "en"
+    assert [folder.name for (folder,) in loads] == ["moonshine-base", "whisper-tiny"]
+
+
+@models
+async def test_a_named_model_refuses_a_language_that_it_lacks(runtime):
+    with pytest.raises(ConfigError, match="moonshine-base has no language 'de'"):
+        await LocalSTT(model="moonshine-base", language="de").prepare(runtime)
+
+
+@models
+async def test_offline_a_cache_with_only_whisper_still_serves(
+    runtime, speak, tmp_path, monkeypatch, caplog
+):
+    def offline(*args, **kwargs):
+        raise ConnectionError("no network")
+
+    (tmp_path / "whisper-tiny").symlink_to(Store().get("whisper-tiny"))
+    monkeypatch.setenv("TRIO_AGENT_MODELS", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    stt = await ready(LocalSTT(interims=False, threads=1), runtime)
+    assert (await heard(stt, speak(QUESTION))).text == QUESTION
+    assert "Going on with whisper-tiny" in caplog.text

@@ -216,7 +216,7 @@ def test_names(model, kind, name):
 
 @pytest.mark.parametrize("model", ["", "silero", "no/../such", "./nowhere"])
 def test_other_names_are_refused(model):
-    with pytest.raises(ConfigError, match="Known models: whisper-tiny"):
+    with pytest.raises(ConfigError, match="Known models: moonshine-base"):
         resolve(model, "stt")
 
 

@@ -65,6 +65,7 @@ class TurnBuilder:
     _last_commit: LastCommit | None = None
     _undecided: UndecidedTurn | None = None
     _turns: int = 0
+    _questions: int = 0
 
     def configure(self, config: Configure) -> None:
         if config.stages.language != self.language.configured:
@@ -254,9 +255,11 @@ class TurnBuilder:
         """Ask whether the turn is over, unless that was asked about these very words."""
         if not self._asks_model or turn.current_question is not None:
             return
+        self._questions += 1
+        turn.ask(self._questions)
         text, said, pauses = turn.words.finals, self.floor.agent_said, tuple(self._pace.pauses)
         span, language = (turn.start, turn.end), self.language.current
-        self._out.append(AskTurnModel(turn.ask(), text, *span, said, pauses, language))
+        self._out.append(AskTurnModel(self._questions, text, *span, said, pauses, language))
 
     def commit_time(self, turn: UserTurn) -> float:
         """Infinite while it depends on something that has not happened yet."""

@@ -35,8 +35,7 @@ class Over(Enum):
 class Question:
     """What the turn model was asked. It stands only while the turn's words and end do."""
 
-    id: tuple[int, int]
-    """The turn's, and a count within it."""
+    id: int
     text: str
     end: float
     answered: bool = False
@@ -179,10 +178,8 @@ class UserTurn:
         asked = self.question
         return asked if asked and (asked.text, asked.end) == (self.words.finals, self.end) else None
 
-    def ask(self) -> tuple[int, int]:
-        count = self.question.id[1] + 1 if self.question else 1
-        self.question = Question((self.id, count), self.words.finals, self.end)
-        return self.question.id
+    def ask(self, question_id: int) -> None:
+        self.question = Question(question_id, self.words.finals, self.end)
 
 
 @define

@@ -2,9 +2,17 @@
 
 from ._llm import SmolLLM
 from ._overlap import LocalOverlap
-from ._stt import WhisperSTT
+from ._stt import LocalSTT, WhisperSTT
 from ._tts import PiperTTS
 from ._turn import SmartTurn
 from ._vad import SileroVAD
 
-__all__ = ["LocalOverlap", "PiperTTS", "SileroVAD", "SmartTurn", "SmolLLM", "WhisperSTT"]
+__all__ = [
+    "LocalOverlap",
+    "LocalSTT",
+    "PiperTTS",
+    "SileroVAD",
+    "SmartTurn",
+    "SmolLLM",
+    "WhisperSTT",
+]

@@ -67,8 +67,7 @@ class LocalProvider(Provider, Generic[M]):
 
     async def prepare(self, runtime: Runtime) -> None:
         for name in self._names:
-            key = (self._kind, name, self._threads)
-            self._loaded[name] = await runtime.shared(key, partial(self._obtain, name))
+            self._loaded[name] = await self._shared(runtime, name)
         self._cores = await runtime.shared(Cores, _new_cores)
 
     @asynccontextmanager
@@ -93,6 +92,9 @@ class LocalProvider(Provider, Generic[M]):
         stop, queue = stop or Stop(), self._cores.queue(self._kind)
         with self._cores.urgent():
             return await run_blocking(partial(work, stop), limiter=queue, stop=stop.request)
+
+    async def _shared(self, runtime: Runtime, name: str | Path) -> M:
+        return await runtime.shared((self._kind, name, self._threads), partial(self._obtain, name))
 
     async def _obtain(self, name: str | Path) -> M:
         if name in self._loaded:

@@ -7,33 +7,18 @@ from pathlib import Path
 import attrs
 import numpy as np
 
-from ..._pieces import piece_length
+from .guards import believable, speakable, without_loop
 from .mel import SAMPLE_RATE, LogMel
 from .onnx import Floats, Network, Stop
+from .recogniser import Recogniser, Transcription, log_probability, log_sum
 from .tokens import Tokenizer
-from .whisper_guards import believable, speakable, without_loop
 
 _TICK = 0.02
 _SHORTEST_WINDOW = 6.0
 _TRAILING_SILENCE = 2.0
-_LONGEST_PIECE = 20.0
 _NEAR_THE_END = 0.6
 _TOKENS_PER_SECOND = 14
 _MOST_STEPS = 220
-_PEAK = 0.5
-_INAUDIBLE = 3e-4
-
-
-@attrs.frozen
-class Transcription:
-    """What was said. Times are seconds from the first sample; ``text`` is empty for noise."""
-
-    text: str
-    language: str
-    avg_logprob: float = 0.0
-    no_speech_probability: float = 1.0
-    start: float = 0.0
-    end: float = 0.0
 
 
 @attrs.define
@@ -62,7 +47,7 @@ class _Decoder:
         return np.asarray(logits[0, 0], np.float32)
 
 
-class Whisper:
+class Whisper(Recogniser):
     def __init__(self, folder: Path, *, threads: int | None = None) -> None:
         settings = json.loads((folder / "generation_config.json").read_text("utf-8"))
         self._tokenizer = Tokenizer(folder)
@@ -70,6 +55,7 @@ class Whisper:
         self._decoder = Network(folder / "decoder.onnx", threads)
         self._mel = LogMel(self._encoder.session.get_inputs()[0].shape[1])
         self._languages = {n.strip("<|>"): i for n, i in settings.get("lang_to_id", {}).items()}
+        self.languages = sorted(self._languages) or ["en"]
         self._task = settings.get("task_to_id", {}).get("transcribe")
         self._begin, self._end = settings["decoder_start_token_id"], settings["eos_token_id"]
         self._time_zero = settings["no_timestamps_token_id"] + 1
@@ -78,38 +64,11 @@ class Whisper:
             [*settings.get("suppress_tokens", []), *range(self._end + 1, self._time_zero)]
         )
 
-    @property
-    def languages(self) -> list[str]:
-        return sorted(self._languages) or ["en"]
-
-    def transcribe(
-        self, samples: Floats, language: str | None = "en", stop: Stop | None = None
-    ) -> Transcription:
-        """Takes 16 kHz samples of any length and level. A ``language`` of None is detected."""
-        if language is not None and language not in self.languages:
-            raise ValueError(f"this Whisper model does not know the language {language!r}")
-        heard: list[Transcription] = []
-        offset, result = 0, Transcription("", language or "")
-        while offset < len(samples):
-            piece = samples[offset : offset + piece_length(samples[offset:], _LONGEST_PIECE)]
-            result = self._transcribe_piece(piece, language, stop or Stop())
-            if result.text:
-                shift, language = offset / SAMPLE_RATE, result.language
-                heard.append(
-                    attrs.evolve(result, start=result.start + shift, end=result.end + shift)
-                )
-            offset += len(piece)
-        return _joined(heard) if heard else result
-
     def _transcribe_piece(self, samples: Floats, language: str | None, stop: Stop) -> Transcription:
-        samples = samples - samples.mean()
-        peak = float(np.abs(samples).max())
-        if not peak > _INAUDIBLE:
-            return Transcription("", language or "")
         duration = len(samples) / SAMPLE_RATE
-        decoder = _Decoder(self._decoder, self._encode(samples * (_PEAK / peak), stop), stop)
+        decoder = _Decoder(self._decoder, self._encode(samples, stop), stop)
         scores = decoder.feed(self._begin)
-        no_speech = math.exp(_log_probability(scores, self._no_speech))
+        no_speech = math.exp(log_probability(scores, self._no_speech))
         language = language or max(self.languages, key=lambda n: scores[self._languages.get(n, 0)])
         if self._languages:
             scores = decoder.feed(self._languages[language], self._task)
@@ -123,8 +82,7 @@ class Whisper:
             believable(text, logprob, no_speech, runaway=runaway) and speakable(text, duration)
         ):
             text = ""
-        start, end = min(self._seconds(first), duration), min(draft.end or duration, duration)
-        return Transcription(text, language, logprob, no_speech, start, end)
+        return Transcription(text, language, math.exp(logprob) * (1 - no_speech))
 
     def _encode(self, samples: Floats, stop: Stop) -> dict[str, Floats]:
         seconds = max(_SHORTEST_WINDOW, len(samples) / SAMPLE_RATE + _TRAILING_SILENCE)
@@ -146,7 +104,7 @@ class Whisper:
                 return attrs.evolve(draft, end=duration)
             if token < self._time_zero:
                 draft.tokens.append(token)
-                draft.logprobs.append(_log_probability(scores, token))
+                draft.logprobs.append(log_probability(scores, token))
                 if without_loop(draft.tokens)[1]:
                     break
             elif following := self._next_segment(decoder, token, duration):
@@ -160,7 +118,7 @@ class Whisper:
             return None
         scores = decoder.feed(closed)
         opened = closed + int(scores[closed:].argmax())
-        finished = scores[self._end] > _log_sum(scores[closed:])
+        finished = scores[self._end] > log_sum(scores[closed:])
         return None if finished or self._seconds(opened) >= duration - _NEAR_THE_END / 2 else opened
 
     def _choose(self, scores: Floats, opened: int, opening: bool) -> int:
@@ -168,30 +126,10 @@ class Whisper:
         scores[self._time_zero : opened + 1] = -np.inf
         if opening:
             scores[self._time_zero :] = -np.inf
-        elif _log_sum(scores[self._time_zero :]) > scores[: self._time_zero].max():
+        elif log_sum(scores[self._time_zero :]) > scores[: self._time_zero].max():
             # Many nearby times share the vote for "the segment ends here".
             return int(self._time_zero + scores[self._time_zero :].argmax())
         return int(scores.argmax())
 
     def _seconds(self, token: int) -> float:
         return float((token - self._time_zero) * _TICK)
-
-
-def _joined(pieces: list[Transcription]) -> Transcription:
-    weights = [len(piece.text) for piece in pieces]
-    return attrs.evolve(
-        pieces[0],
-        text=" ".join(piece.text for piece in pieces),
-        avg_logprob=float(np.average([piece.avg_logprob for piece in pieces], weights=weights)),
-        no_speech_probability=min(piece.no_speech_probability for piece in pieces),
-        end=pieces[-1].end,
-    )
-
-
-def _log_sum(scores: Floats) -> float:
-    top = float(scores.max())
-    return top + math.log(np.exp(scores - top).sum()) if math.isfinite(top) else top
-
-
-def _log_probability(scores: Floats, token: int) -> float:
-    return float(scores[token]) - _log_sum(scores)

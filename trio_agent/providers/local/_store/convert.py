@@ -1,55 +1,14 @@
 """Turns Whisper and Llama checkpoints into ONNX graphs, without PyTorch."""
 
-import json
-import shutil
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import safetensors
 
-from .graph import FLOAT, INT32, INT64, Floats, GraphBuilder
-
-
-class _Weights:
-    """A checkpoint's tensors, widened to 32 bits one at a time to save memory."""
-
-    def __init__(self, folder: Path) -> None:
-        # The library's numpy loader refuses bfloat16.
-        parse: Any = safetensors.deserialize
-        self._tensors: dict[str, Any] = dict(parse((folder / "model.safetensors").read_bytes()))
-
-    def get(self, name: str) -> Floats | None:
-        return self[name] if name in self._tensors else None
-
-    def __getitem__(self, name: str) -> Floats:
-        tensor = self._tensors[name]
-        if tensor["dtype"] == "BF16":
-            bits = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
-            return bits.view(np.float32).reshape(tensor["shape"])
-        stored = {"F16": "<f2", "F32": "<f4"}[tensor["dtype"]]
-        return np.frombuffer(tensor["data"], stored).astype(np.float32).reshape(tensor["shape"])
+from .checkpoint import Layers, open_checkpoint
+from .graph import FLOAT, INT32, INT64, GraphBuilder
 
 
-class _Layers(GraphBuilder):
-    """A graph whose layers are named as in the checkpoint."""
-
-    def __init__(self, weights: _Weights, config: dict[str, Any]) -> None:
-        super().__init__()
-        self.weights, self.config = weights, config
-
-    def dense(self, value: str, name: str) -> str:
-        bias = self.weights.get(f"{name}.bias")
-        return self.linear(value, self.weights[f"{name}.weight"], bias)
-
-    def parameters(self, name: str) -> list[str]:
-        return [self.constant(self.weights[f"{name}.{part}"]) for part in ("weight", "bias")]
-
-    def queries_keys_values(self, value: str, name: str) -> list[str]:
-        return [self.dense(value, f"{name}.{part}_proj") for part in "qkv"]
-
-
-class _Whisper(_Layers):
+class _Whisper(Layers):
     def encoder(self, path: Path) -> None:
         """``mel`` of any even length in, each decoder layer's keys and values out."""
         value = self.input("mel", FLOAT, [1, self.config["num_mel_bins"], "frames"])
@@ -63,7 +22,7 @@ class _Whisper(_Layers):
         for index in range(self.config["encoder_layers"]):
             name = f"model.encoder.layers.{index}"
             value = self._feed_forward(self._attend_to_self(value, name), name)
-        self.save(path, self._audio_outputs(self._norm(value, "model.encoder.layer_norm")))
+        self.save(path, self._audio_outputs(self.norm(value, "model.encoder.layer_norm")))
 
     def decoder(self, path: Path) -> None:
         """``tokens`` at ``positions`` in, the last one's ``logits`` and the longer cache out."""
@@ -83,7 +42,7 @@ class _Whisper(_Layers):
             value = self._attend_to_past(value, name, past, present)
             value = self._feed_forward(self._attend_to_audio(value, name, audio), name)
             outputs += present
-        last = self._norm(_last_position(self, value), "model.decoder.layer_norm")
+        last = self.norm(_last_position(self, value), "model.decoder.layer_norm")
         self.op("Identity", self.linear(last, words), outputs=["logits"])
         self.save(path, outputs)
 
@@ -106,11 +65,8 @@ class _Whisper(_Layers):
                 self.op("Transpose", split, perm=[0, 2, 1, 3], outputs=outputs[-1:])
         return outputs
 
-    def _norm(self, value: str, name: str) -> str:
-        return self.op("LayerNormalization", value, *self.parameters(name))
-
     def _self_inputs(self, value: str, name: str) -> list[str]:
-        normal = self._norm(value, f"{name}.self_attn_layer_norm")
+        normal = self.norm(value, f"{name}.self_attn_layer_norm")
         return self.queries_keys_values(normal, f"{name}.self_attn")
 
     def _attend_to_self(self, value: str, name: str) -> str:
@@ -130,17 +86,17 @@ class _Whisper(_Layers):
         return self.op("Add", value, self.dense(mixed, f"{name}.self_attn.out_proj"))
 
     def _attend_to_audio(self, value: str, name: str, audio: list[str]) -> str:
-        normal = self._norm(value, f"{name}.encoder_attn_layer_norm")
+        normal = self.norm(value, f"{name}.encoder_attn_layer_norm")
         query = self.dense(normal, f"{name}.encoder_attn.q_proj")
         mixed = self.op("MultiHeadAttention", query, *audio, num_heads=self._heads)
         return self.op("Add", value, self.dense(mixed, f"{name}.encoder_attn.out_proj"))
 
     def _feed_forward(self, value: str, name: str) -> str:
-        wide = self.dense(self._norm(value, f"{name}.final_layer_norm"), f"{name}.fc1")
+        wide = self.dense(self.norm(value, f"{name}.final_layer_norm"), f"{name}.fc1")
         return self.op("Add", value, self.dense(self.op("Gelu", wide), f"{name}.fc2"))
 
 
-class _Llama(_Layers):
+class _Llama(Layers):
     def decoder(self, path: Path) -> None:
         """``tokens`` in, the last one's ``logits`` out. The cache is extended in place."""
         words = self.weights["model.embed_tokens.weight"]
@@ -150,7 +106,7 @@ class _Llama(_Layers):
         layers = range(self.config["num_hidden_layers"])
         for index in layers:
             value = self._feed_forward(self._attend(value, index, shared), f"model.layers.{index}")
-        last = self._norm(_last_position(self, value), "model.norm")
+        last = self.norm(_last_position(self, value), "model.norm")
         head = self.weights.get("lm_head.weight")
         self.op("Identity", self.linear(last, words if head is None else head), outputs=["logits"])
         self.save(path, ["logits", *(f"present_{part}{i}" for i in layers for part in "kv")])
@@ -169,7 +125,7 @@ class _Llama(_Layers):
         angles = np.outer(np.arange(self.config["max_position_embeddings"]), speeds)
         return [self.constant(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin)]
 
-    def _norm(self, value: str, name: str) -> str:
+    def norm(self, value: str, name: str) -> str:
         scale = self.constant(self.weights[f"{name}.weight"])
         epsilon = self.config["rms_norm_eps"]
         return self.op("SimplifiedLayerNormalization", value, scale, epsilon=epsilon, axis=-1)
@@ -178,7 +134,7 @@ class _Llama(_Layers):
         name = f"model.layers.{index}"
         groups = self.config["num_key_value_heads"]
         shape = [1, groups, "capacity", self._head_size]
-        normal = self._norm(value, f"{name}.input_layernorm")
+        normal = self.norm(value, f"{name}.input_layernorm")
         mixed = self.op(
             "GroupQueryAttention",
             *self.queries_keys_values(normal, f"{name}.self_attn"),
@@ -192,9 +148,8 @@ class _Llama(_Layers):
         return self.op("Add", value, self.dense(mixed, f"{name}.self_attn.o_proj"))
 
     def _feed_forward(self, value: str, name: str) -> str:
-        normal = self._norm(value, f"{name}.post_attention_layernorm")
-        gate = self.dense(normal, f"{name}.mlp.gate_proj")
-        gate = self.op("Mul", gate, self.op("Sigmoid", gate))
+        normal = self.norm(value, f"{name}.post_attention_layernorm")
+        gate = self.silu(self.dense(normal, f"{name}.mlp.gate_proj"))
         wide = self.op("Mul", gate, self.dense(normal, f"{name}.mlp.up_proj"))
         return self.op("Add", value, self.dense(wide, f"{name}.mlp.down_proj"))
 
@@ -203,20 +158,11 @@ def _last_position(graph: GraphBuilder, value: str) -> str:
     return graph.op("Gather", value, graph.integers(-1), axis=1)
 
 
-def _open(source: Path, target: Path, model_type: str) -> tuple[_Weights, dict[str, Any]]:
-    config = json.loads((source / "config.json").read_text("utf-8"))
-    if config.get("model_type") != model_type:
-        raise ValueError(f"its model_type is {config.get('model_type')!r}, not {model_type!r}")
-    for settings in source.glob("*.json"):
-        shutil.copyfile(settings, target / settings.name)
-    return _Weights(source), config
-
-
 def convert_whisper(source: Path, target: Path) -> None:
-    weights, config = _open(source, target, "whisper")
+    weights, config = open_checkpoint(source, target, "whisper")
     _Whisper(weights, config).encoder(target / "encoder.onnx")
     _Whisper(weights, config).decoder(target / "decoder.onnx")
 
 
 def convert_llama(source: Path, target: Path) -> None:
-    _Llama(*_open(source, target, "llama")).decoder(target / "model.onnx")
+    _Llama(*open_checkpoint(source, target, "llama")).decoder(target / "model.onnx")

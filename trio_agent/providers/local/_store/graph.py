@@ -1,5 +1,6 @@
 """A small builder of ONNX graphs whose matrices are stored as 8-bit integers."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,17 @@ from onnx import TensorProto, helper, numpy_helper
 
 Floats = NDArray[np.float32]
 FLOAT, INT32, INT64 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
-_CONTRIB_OPS = {"Gelu", "GroupQueryAttention", "MatMulNBits", "MultiHeadAttention"}
+_CONTRIB_OPS = {
+    "DynamicQuantizeMatMul",
+    "Gelu",
+    "GroupQueryAttention",
+    "MatMulNBits",
+    "MultiHeadAttention",
+    "RotaryEmbedding",
+}
 _BLOCK = 64
+_SEVEN_BITS = 63
+"""With all eight, the sums overflow on x86 CPUs that lack VNNI."""
 
 
 class GraphBuilder:
@@ -24,6 +34,7 @@ class GraphBuilder:
             ir_version=9,
         )
         self._graph = self._model.graph
+        self._evened: dict[str, tuple[str, str]] = {}
 
     def input(self, name: str, element: int, shape: Sequence[int | str]) -> str:
         self._graph.input.append(helper.make_tensor_value_info(name, element, shape))
@@ -70,6 +81,44 @@ class GraphBuilder:
         )
         return product if bias is None else self.op("Add", product, self.constant(bias))
 
+    def fast_linear(self, value: str, weight: Floats, bias: Floats | None = None) -> str:
+        """Like ``linear`` for one sequence, but two or three times as fast on many positions.
+
+        That kernel has one scale for all of ``value``. So each position is scaled to the same
+        length, and each block is rotated, which spreads a huge activation over all its numbers.
+        """
+        rows, columns = weight.shape
+        rotation = _hadamard(math.gcd(columns, _BLOCK))
+        if value not in self._evened:
+            length = self.op("ReduceL2", value, axes=[2])
+            flat = self.op(
+                "Reshape", self.op("Div", value, length), self.integers(-1, len(rotation))
+            )
+            rotated = self.op("MatMul", flat, self.constant(rotation))
+            self._evened[value] = self.op("Reshape", rotated, self.integers(1, -1, columns)), length
+        evened, length = self._evened[value]
+        weight = (weight.reshape(-1, len(rotation)) @ rotation).reshape(rows, columns)
+        scales = np.maximum(np.abs(weight).max(axis=1), 1e-12) / _SEVEN_BITS
+        levels = self.constant(np.rint(weight.T / scales).astype(np.int8))
+        product = self.op("DynamicQuantizeMatMul", evened, levels, self.constant(scales))
+        product = self.op("Mul", product, length)
+        return product if bias is None else self.op("Add", product, self.constant(bias))
+
+    def silu(self, value: str) -> str:
+        return self.op("Mul", value, self.op("Sigmoid", value))
+
+    def halves(self, value: str) -> list[str]:
+        names = [f"{value}.first", f"{value}.second"]
+        self.op("Split", value, axis=2, outputs=names)
+        return names
+
     def save(self, path: Path, outputs: Sequence[str]) -> None:
         self._graph.output.extend(helper.make_tensor_value_info(n, FLOAT, None) for n in outputs)
         path.write_bytes(self._model.SerializeToString())
+
+
+def _hadamard(size: int) -> Floats:
+    matrix: NDArray[Any] = np.ones((1, 1))
+    while len(matrix) < size:
+        matrix = np.kron(matrix, [[1, 1], [1, -1]])
+    return np.asarray(matrix / math.sqrt(size), np.float32)

@@ -153,11 +153,17 @@ def _convert(source: Source, files: list[Path], staged: Path) -> None:
         for file, name in zip(files, ("model.onnx", "model.onnx.json"), strict=False):
             shutil.copyfile(file, staged / name)
         return
+    from .checkpoint import read_config
     from .convert import convert_llama, convert_whisper
+    from .convert_moonshine import convert_moonshine
+    from .convert_parakeet import convert_parakeet
 
     print(f"Converting {source.name} for this CPU...", file=sys.stderr, flush=True)
+    recognisers = {"moonshine": convert_moonshine, "parakeet_tdt": convert_parakeet}
     try:
-        (convert_whisper if source.kind == "stt" else convert_llama)(files[0].parent, staged)
+        folder = files[0].parent
+        recogniser = recognisers.get(read_config(folder).get("model_type", ""), convert_whisper)
+        (recogniser if source.kind == "stt" else convert_llama)(folder, staged)
     except OSError:
         raise
     except Exception as error:  # A foreign checkpoint can be wrong in any number of ways.

@@ -1,4 +1,4 @@
-"""Tells Whisper's transcripts from its inventions.
+"""Tells a recogniser's transcripts from its inventions.
 
 Given noise, it loops, spells out the sound, or writes what subtitles say over music. A real word
 said alone also scores poorly, so no single threshold separates the two.

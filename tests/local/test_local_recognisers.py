@@ -3,9 +3,10 @@ import re
 import numpy as np
 import pytest
 
+from trio_agent.providers.local._models.guards import believable, speakable, without_loop
+from trio_agent.providers.local._models.moonshine import Moonshine
 from trio_agent.providers.local._models.onnx import Stop, Stopped
 from trio_agent.providers.local._models.whisper import Whisper
-from trio_agent.providers.local._models.whisper_guards import believable, speakable, without_loop
 from trio_agent.providers.local._store.store import Store
 
 QUESTION = "What is the weather like today?"
@@ -15,41 +16,41 @@ def words(text):
     return re.findall(r"[a-z]+", text.lower())
 
 
-@pytest.fixture(scope="module")
-def whisper():
-    return Whisper(Store().get("whisper-tiny"))
+@pytest.fixture(scope="module", params=["whisper-tiny", "moonshine-base"])
+def model(request):
+    return (Whisper if "whisper" in request.param else Moonshine)(
+        Store().get(request.param), threads=1
+    )
 
 
 @pytest.mark.models
 @pytest.mark.parametrize("level", [1, 0.01, 8])
-def test_speech_is_heard_once_at_any_level(whisper, speak, level):
-    result = whisper.transcribe(np.clip(speak(QUESTION) * level, -1, 1))
+def test_speech_is_heard_once_at_any_level(model, speak, level):
+    result = model.transcribe(np.clip(speak(QUESTION) * level, -1, 1))
     assert words(result.text) == words(QUESTION)
-    assert result.avg_logprob > -1
-    assert result.no_speech_probability < 0.3
+    assert result.confidence > 0.3
 
 
 @pytest.mark.models
-def test_the_language_is_detected(whisper, speak):
-    assert whisper.transcribe(speak(QUESTION), None).language == "en"
+def test_the_language_is_detected(model, speak):
+    assert model.transcribe(speak(QUESTION), None).language == "en"
     with pytest.raises(ValueError, match="'xx'"):
-        whisper.transcribe(speak(QUESTION), "xx")
+        model.transcribe(speak(QUESTION), "xx")
 
 
 @pytest.mark.models
-def test_speech_longer_than_the_window_is_heard_whole(whisper, speak):
+def test_speech_longer_than_the_window_is_heard_whole(model, speak):
     animals = ["horse", "rabbit", "tiger", "monkey", "chicken", "lion", "spider", "dolphin"]
     lines = [speak(f"Yesterday we went out and saw a {name} near the river.") for name in animals]
     samples = np.concatenate([np.pad(line, (0, 20000)) for line in lines])
     assert len(samples) > 30 * 16000
-    result = whisper.transcribe(samples)
+    result = model.transcribe(samples)
     assert [word for word in words(result.text) if word in animals] == animals
-    assert result.end == pytest.approx(len(samples) / 16000, abs=2)
 
 
 @pytest.mark.models
 @pytest.mark.parametrize("kind", ["nothing", "a sample", "silence", "hiss", "hum", "knocks"])
-def test_noise_has_no_words(whisper, kind):
+def test_noise_has_no_words(model, kind):
     time = np.arange(24000) / 16000
     hiss = np.random.default_rng(0).normal(0, 0.1, len(time))
     sounds = {
@@ -60,15 +61,39 @@ def test_noise_has_no_words(whisper, kind):
         "hum": 0.3 * np.sin(2 * np.pi * 120 * time),
         "knocks": hiss * np.exp(-40 * (time % 0.4)),
     }
-    assert whisper.transcribe(sounds[kind].astype(np.float32)).text == ""
+    assert model.transcribe(sounds[kind].astype(np.float32)).text == ""
 
 
 @pytest.mark.models
-def test_a_transcription_can_be_stopped(whisper, speak):
+def test_a_transcription_can_be_stopped(model, speak):
     stop = Stop()
     stop.request()
     with pytest.raises(Stopped):
-        whisper.transcribe(speak(QUESTION), stop=stop)
+        model.transcribe(speak(QUESTION), stop=stop)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("word", ["Stop.", "Tomorrow."])
+def test_one_word_in_noise_is_written_once(model, speak, word):
+    speech = np.pad(speak(word), (4800, 0))
+    hiss = np.random.default_rng(0).normal(0, speech.std() / 5, len(speech)).astype(np.float32)
+    assert words(model.transcribe(speech + hiss).text) == words(word)
+
+
+@pytest.mark.models
+def test_moonshine_tries_again_when_it_first_ends_on_clear_speech(speak, monkeypatch):
+    model = Moonshine(Store().get("moonshine-base"), threads=1)
+    run = model._decoder.run
+
+    def end_at_once(inputs, stop):
+        scores, *cache = run(inputs, stop)
+        if inputs["position"] == 0:
+            scores += np.log(0.3)
+            scores[..., 2] = np.log(0.7)
+        return [scores, *cache]
+
+    monkeypatch.setattr(model._decoder, "run", end_at_once)
+    assert words(model.transcribe(speak(QUESTION)).text) == words(QUESTION)
 
 
 def test_a_loop_is_cut_but_a_human_repeat_is_not():

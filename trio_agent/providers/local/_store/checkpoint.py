@@ -1,0 +1,62 @@
+"""A checkpoint's weights, and a graph whose layers are named as they are there."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401 (teaches numpy bfloat16)
+import numpy as np
+import safetensors
+
+from .graph import Floats, GraphBuilder
+
+
+class Weights:
+    """A checkpoint's tensors, read and widened to 32 bits one at a time to save memory."""
+
+    def __init__(self, folder: Path) -> None:
+        open_file: Any = safetensors.safe_open
+        self._file = open_file(folder / "model.safetensors", "numpy")
+        self._names = set(self._file.keys())
+
+    def get(self, name: str) -> Floats | None:
+        return self[name] if name in self._names else None
+
+    def __getitem__(self, name: str) -> Floats:
+        return np.asarray(self._file.get_tensor(name), np.float32)
+
+
+class Layers(GraphBuilder):
+    def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
+        super().__init__()
+        self.weights, self.config = weights, config
+
+    def dense(self, value: str, name: str) -> str:
+        weight = self.weights[f"{name}.weight"]
+        # A convolution of width one is a matrix too.
+        return self.linear(value, weight.reshape(len(weight), -1), self.weights.get(f"{name}.bias"))
+
+    def parameters(self, name: str) -> list[str]:
+        return [self.constant(self.weights[f"{name}.{part}"]) for part in ("weight", "bias")]
+
+    def norm(self, value: str, name: str) -> str:
+        return self.op("LayerNormalization", value, *self.parameters(name))
+
+    def queries_keys_values(self, value: str, name: str) -> list[str]:
+        return [self.dense(value, f"{name}.{part}_proj") for part in "qkv"]
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    config: dict[str, Any] = json.loads((folder / "config.json").read_text("utf-8"))
+    return config
+
+
+def open_checkpoint(source: Path, target: Path, model_type: str) -> tuple[Weights, dict[str, Any]]:
+    """Also copies its settings to ``target``."""
+    config = read_config(source)
+    if config.get("model_type") != model_type:
+        raise ValueError(f"its model_type is {config.get('model_type')!r}, not {model_type!r}")
+    for settings in source.glob("*.json"):
+        shutil.copyfile(settings, target / settings.name)
+    return Weights(source), config
