@@ -109,3 +109,22 @@ async def test_the_shipped_words_can_be_left_out():
 def test_a_bad_vocabulary_is_refused(backchannels, message):
     with pytest.raises(ConfigError, match=message):
         LocalOverlap(backchannels=backchannels)
+
+
+@pytest.mark.parametrize(
+    ("language", "go_on", "stop"),
+    [
+        ("hi-IN", "हाँ, हम्म। ठीक है।", "रुको"),
+        ("hi", "Haan ji", "nahi"),
+        ("ar", "نعم، طيب", "لا"),
+        ("bn", "হ্যাঁ, আচ্ছা", "না"),
+        ("ru", "Да, угу.", "Нет."),
+        ("ko", "네, 맞아요", "잠깐만요"),
+        ("tr", "Evet, tamam.", "Hayır."),
+        ("th", "ใช่ครับ", "ไม่"),
+        ("pl", "No tak.", "Nie."),
+    ],
+)
+async def test_backchannels_of_other_languages(language, go_on, stop):
+    assert await verdict(go_on, language=language) is False
+    assert await verdict(stop, language=language) is True

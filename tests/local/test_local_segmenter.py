@@ -59,7 +59,7 @@ def test_a_long_turn_is_settled_at_a_pause_while_it_goes_on():
 
 def test_glances_thin_out():
     times = [at for at, step in play([(True, 9)], glances=True) if step.kind == "glance"]
-    assert times[0] == pytest.approx(0.36)
+    assert times[0] == pytest.approx(0.24)
     assert len(times) < 12
     assert np.diff(times).max() < 1.6
 

@@ -26,7 +26,7 @@ _AFTER = 0.06
 """A VAD misses the soft edges of words, so a little more is taken on each side."""
 _LONGEST = 10.0
 _KEPT = 30.0
-_FIRST_GLANCE = 0.35
+_FIRST_GLANCE = 0.24
 """Enough to tell "stop" from "yes", so the agent can fall silent before the word is over."""
 _MOST_BETWEEN_GLANCES = 1.5
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from types import MappingProxyType
 
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.transcripts import OverlapAnswer, OverlapQuestion
@@ -26,6 +27,8 @@ class LocalOverlap(OverlapDetector):
     """
 
     uses_words = True
+    # Nine in ten backchannels are shorter, and a longer one only pauses the agent.
+    recommended_options = MappingProxyType({"interruption.max_backchannel_duration": 0.8})
 
     def __init__(
         self, *, backchannels: Mapping[str, Sequence[str]] | None = None, builtin: bool = True
