@@ -43,8 +43,10 @@ class Batcher:
         except Exception as error:  # Raising here would end every session.
             for stream in batch:
                 stream.failure = ProviderError(f"Silero failed: {describe(error)}")
+        end = 0
         for stream in streams:
-            stream.judge(scores.get(stream))
+            start, end = end, end + len(stream.frames)
+            stream.judge(scores.get(stream), peaks[start:end])
 
     def _run(self, batch: _Batch, frames: NDArray[np.int16]) -> dict[SileroStream, list[float]]:
         scores = {stream: [0.0] * len(rows) for stream, rows in batch.items()}

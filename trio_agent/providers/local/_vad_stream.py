@@ -8,6 +8,7 @@ from trio_agent.actors.messages.audio import LISTENING_RATE, AudioFrame, InputEn
 from trio_agent.actors.ports import VADInput
 
 from .._vad_reader import Stream
+from ._caller_level import CallerLevel
 
 _FRAME = 512
 _CONTEXT = 64
@@ -27,6 +28,7 @@ class SileroStream(Stream):
     """Audio is kept as bytes, which are far cheaper than small arrays to join and to cut."""
 
     threshold: float
+    caller: CallerLevel | None
     frames: list[bytes] = field(factory=list)
     state: NDArray[np.float32] | None = None
     _starts: list[float] = field(factory=list)
@@ -52,16 +54,24 @@ class SileroStream(Stream):
         self._silent_frames = self._silent_frames + 1 if peak < _PLAIN_SILENCE else 0
         return self._silent_frames <= _SETTLING_FRAMES
 
-    def judge(self, probabilities: list[float] | None) -> None:
+    def judge(self, probabilities: list[float] | None, peaks: list[int]) -> None:
         """Take a score for each of the frames, or None if none of them needed the model."""
         if probabilities is None and self.frames:
             self.state = None
         for index, start in enumerate(self._starts):
             needed = self.threshold * (_RELEASE if self._voiced else 1)
             self._voiced = probabilities is not None and probabilities[index] >= needed
-            self.events += self.tracker.push(self._voiced, start, start + _STEP)
+            self._track(peaks[index], start)
         self.frames, self._starts = [], []
         if self.is_full:  # Only a flush fills it.
             self._rest, self.state, self._voiced, self.is_full = _NO_CONTEXT, None, False, False
             self._silent_frames = _SETTLING_FRAMES
             self.events += self.tracker.flush()
+
+    def _track(self, peak: int, start: float) -> None:
+        voiced, speaking = self._voiced, self.tracker.speaking
+        if voiced and self.caller:
+            voiced = self.caller.admit(peak, start, speaking=speaking)
+        self.events += self.tracker.push(voiced, start, start + _STEP)
+        if speaking and self.caller and not self.tracker.speaking:
+            self.caller.learn()
