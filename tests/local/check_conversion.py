@@ -53,7 +53,7 @@ def check_llama(repository="HuggingFaceTB/SmolLM2-135M-Instruct"):
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     assert tokens == tokenizer(prompt).input_ids
     reference = transformers.AutoModelForCausalLM.from_pretrained(repository).float()
-    cache = llama._Cache(model._network, 256)
+    cache = model._new_cache()
     starts = range(0, len(tokens), 2)
     ours = [cache.extend(tokens[start : start + 2], Stop()) for start in starts]
     theirs = reference(torch.tensor([tokens])).logits[0]

@@ -1,10 +1,12 @@
 """A Llama-style chat model that remembers the start of recent prompts."""
 
 import json
+import math
 import re
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ Chat = Sequence[tuple[str, str]]
 """Pairs of role and text."""
 
 _PROMPT_STEP = 32
+_GROWTH = 128
 _MOST_IDLE_CACHES = 4
 _CHEAP_TO_READ_AGAIN = 96
 _WIND_UP = 0.6
@@ -30,14 +33,23 @@ _REPEAT_PENALTY = 1.1
 class _Cache:
     """The attention state of ``tokens``, in buffers that the model extends in place."""
 
-    def __init__(self, network: Network, capacity: int) -> None:
+    def __init__(self, network: Network, vocabulary_size: int) -> None:
         self.tokens: list[int] = []
-        self._network = network
+        self._network, self._vocabulary_size = network, vocabulary_size
         self._binding = network.session.io_binding()
-        past = [put for put in network.session.get_inputs() if put.name.startswith("past_")]
-        _, groups, _, head_size = past[0].shape
-        self._state = np.zeros((len(past), 1, groups, capacity, head_size), np.float32)
-        for put, buffer in zip(past, self._state, strict=True):
+        self._past = [put for put in network.session.get_inputs() if put.name.startswith("past_")]
+        _, groups, _, head_size = self._past[0].shape
+        self._state = np.zeros((len(self._past), 1, groups, 0, head_size), np.float32)
+
+    def _make_room(self, length: int) -> None:
+        """A whole context up front would be resident at once, since it lies in huge pages."""
+        old = self._state
+        if length <= old.shape[3]:
+            return
+        capacity = math.ceil(length / _GROWTH) * _GROWTH
+        self._state = np.zeros((*old.shape[:3], capacity, old.shape[4]), np.float32)
+        self._state[..., : old.shape[3], :] = old
+        for put, buffer in zip(self._past, self._state, strict=True):
             place = ("cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
             self._binding.bind_input(put.name, *place)
             self._binding.bind_output(put.name.replace("past_", "present_"), *place)
@@ -47,23 +59,26 @@ class _Cache:
         return next((i for i, (a, b) in pairs if a != b), min(len(self.tokens), len(tokens)))
 
     def copy_start(self, other: "_Cache", length: int) -> None:
+        self._make_room(length)
         self._state[..., :length, :] = other._state[..., :length, :]
         self.tokens = other.tokens[:length]
 
     def extend(self, tokens: list[int], stop: Stop) -> Floats:
         """Returns the scores for the next token. If stopped, the cache is as it was."""
         length = len(self.tokens) + len(tokens)
+        self._make_room(length)
         inputs = {
             "tokens": np.array([tokens], np.int64),
             "last_index": np.array([length - 1], np.int32),
             "length": np.array(length, np.int32),
         }
+        scores = np.empty((1, 1, self._vocabulary_size), np.float32)
         for name, value in inputs.items():
             self._binding.bind_cpu_input(name, value)
-        self._binding.bind_output("logits")
+        self._binding.bind_output("logits", "cpu", 0, np.float32, scores.shape, scores.ctypes.data)
         self._network.run_bound(self._binding, stop)
         self.tokens += tokens
-        return np.array(self._binding.get_outputs()[-1].numpy()[0, 0], np.float32)
+        return scores.ravel()
 
 
 class Llama:
@@ -75,6 +90,7 @@ class Llama:
         self._tokenizer = Tokenizer(folder)
         self._network = Network(folder / "model.onnx", threads)
         self._context = min(context, int(config["max_position_embeddings"]))
+        self._new_cache = partial(_Cache, self._network, config["vocab_size"])
         self._idle: list[_Cache] = []
         # Re-entrant, since the garbage collector can close an abandoned reply at any point.
         self._lock = threading.RLock()
@@ -145,7 +161,7 @@ class Llama:
 
     def _take_closest(self, prefix: list[int]) -> _Cache:
         if not self._idle:
-            return _Cache(self._network, self._context)
+            return self._new_cache()
         closest = max(reversed(self._idle), key=lambda cache: cache.shared_length(prefix))
         shared = closest.shared_length(prefix)
         if len(closest.tokens) - shared <= _CHEAP_TO_READ_AGAIN:
@@ -154,7 +170,7 @@ class Llama:
             return closest
         # Copying takes milliseconds, and leaves the original for the session that it may be from.
         full = len(self._idle) == _MOST_IDLE_CACHES
-        cache = self._idle.pop(0) if full else _Cache(self._network, self._context)
+        cache = self._idle.pop(0) if full else self._new_cache()
         cache.copy_start(closest, shared)
         return cache
 
