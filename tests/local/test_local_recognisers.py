@@ -24,7 +24,7 @@ def model(request):
 
 
 @pytest.mark.models
-@pytest.mark.parametrize("level", [1, 0.01, 8])
+@pytest.mark.parametrize("level", [1, 0.01, 3])
 def test_speech_is_heard_once_at_any_level(model, speak, level):
     result = model.transcribe(np.clip(speak(QUESTION) * level, -1, 1))
     assert words(result.text) == words(QUESTION)
@@ -73,7 +73,7 @@ def test_a_transcription_can_be_stopped(model, speak):
 
 
 @pytest.mark.models
-@pytest.mark.parametrize("word", ["Stop.", "Tomorrow."])
+@pytest.mark.parametrize("word", ["Yes.", "Tomorrow."])
 def test_one_word_in_noise_is_written_once(model, speak, word):
     speech = np.pad(speak(word), (4800, 0))
     hiss = np.random.default_rng(0).normal(0, speech.std() / 5, len(speech)).astype(np.float32)

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from trio_agent.actors.text.backchannels import language_code
 from trio_agent.actors.text.words import split_words
 
-Ending: TypeAlias = Literal["handover", "brief", "statement", "dangling"]
+Ending: TypeAlias = Literal["handover", "brief", "statement", "introduction", "dangling"]
 
 _MOST_BRIEF_WORDS = 3
 QUESTION_MARKS = ("?", "？", "؟")
@@ -27,6 +27,11 @@ _FAREWELLS = {
     "es": r"adiós|hasta luego|gracias",
     "fr": r"au revoir|bonne (journée|soirée)|merci( beaucoup)?",
 }
+# A caller who has only said who they are has yet to say what they want.
+_INTRODUCTION = re.compile(
+    r"(hi|hello|hey|good (morning|afternoon|evening))( \w+)? (my name is|my name's|this is)"
+    r"( \w+){1,3}"
+)
 
 
 def ending_of(text: str, language: str | None) -> Ending:
@@ -43,4 +48,6 @@ def ending_of(text: str, language: str | None) -> Ending:
     farewell = code in _FAREWELLS and re.search(rf"\b({_FAREWELLS[code]})$", " ".join(words))
     if farewell or marked.endswith(QUESTION_MARKS):
         return "handover"
+    if _INTRODUCTION.fullmatch(" ".join(words)):
+        return "introduction"
     return "brief" if 0 < len(split_words(text)) <= _MOST_BRIEF_WORDS else "statement"

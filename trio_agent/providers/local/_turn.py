@@ -14,15 +14,18 @@ from trio_agent.actors.ports import TurnModel
 
 from ._base import LocalProvider
 from ._endings import QUESTION_MARKS, Ending, ending_of
+from ._questions import agrees_to_question, is_dictating
 
 if TYPE_CHECKING:
     from ._models.smart_turn import SmartTurnNetwork
 
-_SHORTEST, _LONGEST = 0.4, 2.0
-_AFTER_A_FEW_WORDS = 0.7
-_AFTER_A_STATEMENT = 0.95
+_SHORTEST, _LONGEST = 0.3, 2.0
+_AFTER_A_SHORT_ANSWER = 0.45
+_AFTER_A_FEW_WORDS = 0.65
+_AFTER_A_STATEMENT = 0.9
 """People pause about this long between their sentences, and each one sounds finished."""
-_AFTER_AN_OPEN_TONE = 1.25
+_AFTER_AN_OPEN_TONE = 1.3
+_WHEN_MORE_IS_DUE = 1.7
 _RECENT_PAUSES = 3
 _PACE_MARGIN = 0.2
 
@@ -35,7 +38,13 @@ class SmartTurn(LocalProvider["SmartTurnNetwork"], TurnModel):
 
     _kind = "turn"
     recommended_options = MappingProxyType(
-        {"endpointing.min_delay": _SHORTEST, "endpointing.max_delay": _LONGEST}
+        {
+            "endpointing.min_delay": _SHORTEST,
+            "endpointing.max_delay": _LONGEST,
+            # A dictation is long and has many groups. Its reply should be ready when the wait ends.
+            "preemptive_generation.max_attempts": 8,
+            "preemptive_generation.max_speech_duration": 30.0,
+        }
     )
 
     def __init__(
@@ -53,14 +62,18 @@ class SmartTurn(LocalProvider["SmartTurnNetwork"], TurnModel):
     async def predict(self, question: TurnQuestion) -> TurnAnswer:
         if not (self.use_words and question.transcript):
             return TurnAnswer(await self._sounds_finished(question))
-        ending = ending_of(question.transcript, question.language)
-        if ending == "handover":
-            return TurnAnswer(1.0, patience=0.0)
+        said, text, language = question.agent_said, question.transcript, question.language
+        ending = ending_of(text, language)
         if ending == "dangling":
-            return TurnAnswer(0.0, patience=1.0)
+            return _answer(0.0, _LONGEST)
+        if agrees_to_question(said, text, language):
+            return _answer(1.0, _SHORTEST)
+        if ending == "introduction" or is_dictating(said, text, language):
+            return _answer(0.0, max(_WHEN_MORE_IS_DUE, _usual_pause(question)))
+        if ending == "handover":
+            return _answer(1.0, _SHORTEST)
         finished = await self._sounds_finished(question)
-        wait = _wait(ending, finished, question)
-        return TurnAnswer(finished, patience=min((wait - _SHORTEST) / (_LONGEST - _SHORTEST), 1.0))
+        return _answer(finished, _wait(ending, finished, question))
 
     async def _sounds_finished(self, question: TurnQuestion) -> float:
         return await self._run_urgently(partial(self._model(), question.audio.to_floats()))
@@ -73,12 +86,19 @@ class SmartTurn(LocalProvider["SmartTurnNetwork"], TurnModel):
         return model
 
 
+def _answer(probability: float, wait: float) -> TurnAnswer:
+    """`wait` is in seconds, under the recommended delays. Other delays stretch it in proportion."""
+    return TurnAnswer(probability, patience=min((wait - _SHORTEST) / (_LONGEST - _SHORTEST), 1.0))
+
+
 def _wait(ending: Ending, finished: float, question: TurnQuestion) -> float:
-    """In seconds, under the recommended delays. Other delays stretch it in proportion."""
     was_asked = question.agent_said.rstrip().endswith(QUESTION_MARKS)
-    after_few = _SHORTEST if was_asked else _AFTER_A_FEW_WORDS
-    by_words = after_few if ending == "brief" else _AFTER_A_STATEMENT
-    wait = finished * by_words + (1 - finished) * _AFTER_AN_OPEN_TONE
-    if ending == "brief" or not question.pauses:
-        return wait
-    return max(wait, median(question.pauses[-_RECENT_PAUSES:]) + _PACE_MARGIN)
+    after_few = _AFTER_A_SHORT_ANSWER if was_asked else _AFTER_A_FEW_WORDS
+    wait = after_few if ending == "brief" else _AFTER_A_STATEMENT
+    # The model is right mostly when it is sure that more is coming.
+    wait += (1 - finished) ** 2 * (_AFTER_AN_OPEN_TONE - wait)
+    return wait if ending == "brief" else max(wait, _usual_pause(question))
+
+
+def _usual_pause(question: TurnQuestion) -> float:
+    return median(question.pauses[-_RECENT_PAUSES:]) + _PACE_MARGIN if question.pauses else 0.0
