@@ -11,13 +11,14 @@ import trio_agent
 MODULES = {path.stem: path.read_text() for path in Path(__file__).parent.glob("public_names/*.txt")}
 MEMBERS = {
     "Agent": """
-        chat_ctx greeting hold_audio instructions language llm llm_node name on_enter on_exit
-        on_user_idle on_user_turn_completed options overlap sentence_splitter session
-        split_words stt stt_node tools tts tts_node turn_model update_instructions
-        update_language update_tools vad
+        background_audio chat_ctx greeting hold_audio instructions language llm llm_node name
+        on_enter on_exit on_user_idle on_user_not_understood on_user_turn_completed options
+        overlap pronunciations sentence_splitter session split_words stt stt_node tools tts
+        tts_node turn_model update_chat_ctx update_instructions update_language update_tools vad
+        voicemail
     """,
     "AgentTask": """
-        complete
+        complete on_resume private refer_to_parent
     """,
     "ChatContext": """
         add_message copy messages to_list
@@ -29,10 +30,10 @@ MEMBERS = {
         shared start_soon
     """,
     "Session": """
-        agent_state clear_user_turn close close_reason commit_user_turn current_agent emit
-        events generate_reply history id interrupt on options say send_text
-        set_input_enabled start_soon transfer transport update_agent update_options update_providers
-        user_state wait_closed
+        agent_state ask clear_user_turn close close_reason commit_user_turn current_agent emit
+        events generate_reply history id interrupt llm on options say send_dtmf send_text
+        set_input_enabled start_soon stt transfer transport tts update_agent update_options
+        update_providers usage user_state vad wait_closed
     """,
     "SpeechHandle": """
         done interrupt interrupted
@@ -44,8 +45,8 @@ MEMBERS = {
 }
 ARGUMENTS = {
     "Agent": """
-        instructions greeting tools chat_ctx options language name hold_audio vad stt turn_model
-        overlap llm tts
+        instructions greeting tools chat_ctx options language name hold_audio background_audio
+        pronunciations voicemail vad stt turn_model overlap llm tts
     """,
     "Graph": """
         vad stt turn_model overlap llm tts realtime options actors agent base watch

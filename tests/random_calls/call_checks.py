@@ -8,7 +8,12 @@ import numpy as np
 from call_runner import live_options
 from marked_audio import RATE, WINDOW, WORD
 
+from trio_agent.providers.scripted._base import after_stalls
+
 INSTANT = 1e-4
+MASK = "[private]"
+NOTICED = 0.28
+"""How long the mic takes to call a 0.1 s frame late."""
 EDGE = 0.02
 """A fade and one window of marks: closer to a word's end than this, the audio cannot tell."""
 
@@ -35,6 +40,14 @@ def values_of(call, key, default):
     return [first, *(each[key] for each in updates if key in each)]
 
 
+def arrives(call, time):
+    return after_stalls(time, call.script.get("stalls", ()))
+
+
+def final_at(call, utterance):
+    return arrives(call, utterance["end"] + utterance["stt_delay"])
+
+
 def closing_from(call):
     if call.events[-1].reason == "error":
         return [e.t for e in of_type(call, "error") if not e.recoverable][3]
@@ -43,7 +56,7 @@ def closing_from(call):
 
 def nothing_crashes(call):
     assert not call.crashes, repr(call.crashes)
-    sources = {"llm", "tts", "stt", "vad", "on_user_turn_completed"}
+    sources = {"llm", "tts", "stt", "vad", "on_user_turn_completed", "tool", "summary"}
     for error in of_type(call, "error"):
         assert error.source in sources and "output" not in error.message, error
 
@@ -69,14 +82,15 @@ def every_word_is_committed_once_or_dropped(call):
         each["text"]
         for each in call.script["user"]
         if each["text"]
+        and each.get("final", True)
         and each["start"] < deaf_from - INSTANT
         # A crashed STT's transcript comes after the restart.
-        and each["end"] + each["stt_delay"] + 2.1 * len(call.script["stt"]["fail_at"]) < until
+        and final_at(call, each) + 2.1 * len(call.script["stt"]["fail_at"]) < until
     ]
     owed += [a["text"] for a in call.script["action"] if a["do"] == "text" and a["at"] < until]
     owed += [e.transcript for e in of_type(call, "user_input_transcribed") if e.is_final]
-    lost = [word for word in " ".join(owed).split() if word not in counts]
-    assert not lost, f"lost: {lost}"
+    lost = [word for word in " ".join(owed).split() if word not in counts and word != MASK]
+    assert not lost or MASK in counts, f"lost: {lost}"
 
 
 def words_at(places):
@@ -103,8 +117,11 @@ def history_holds_the_words_that_played(call):
     gives_way = [e for e in of_type(call, "playback_finished") if e.interrupted]
     doubtful = sum(-e.playback_position % (WORD / RATE) < 1.5 * EDGE for e in gives_way)
     remaining = iter(whole)
-    assert all(word in remaining for word in stored), f"stored {stored}, but played {whole}"
-    assert len(whole) - len(stored) <= doubtful, f"played {whole}, but stored {stored}"
+    shown = [word for word in stored if word != MASK]
+    assert all(word in remaining for word in shown), f"stored {stored}, but played {whole}"
+    assert len(whole) - len(stored) <= doubtful or MASK in stored, (
+        f"played {whole}, but stored {stored}"
+    )
 
 
 def playing_spans(call):
@@ -147,7 +164,7 @@ def sounds(call):
             spans[-1][1] = each["end"] + silence
         else:
             spans.append([each["start"] + 0.05, each["end"] + silence])
-    return spans
+    return [[arrives(call, start), arrives(call, end)] for start, end in spans]
 
 
 def no_speech_starts_over_the_user(call):
@@ -168,7 +185,7 @@ def no_speech_starts_over_the_user(call):
 def every_pause_ends(call):
     assert call.events[-1].reason != "never_settled"
     heard = [end for _, end in sounds(call)]
-    heard += [each["end"] + each["stt_delay"] for each in call.script["user"]]
+    heard += [final_at(call, each) for each in call.script["user"]]
     patience = max(values_of(call, "timeouts.stream_idle", 10)) + 3 + INSTANT
     for pause in of_type(call, "playback_paused"):
         ends = of_type(call, "playback_resumed", "playback_finished")
@@ -198,6 +215,50 @@ def every_turn_is_answered_superseded_or_explained(call):
     assert asked or dropped_later, f"no request saw {turns[-1]}"
 
 
+def the_caller_never_waits_without_a_reason(call):
+    """After each turn the agent speaks, or an event says why not, before any deadline is over."""
+    explanations = of_type(
+        call, "playback_started", "reply_skipped", "error", "tool_started", "close"
+    )
+    if call.script["hook"] in ("say", "ask"):
+        return  # The hook speaks before its turn is stored.
+    keys = ("timeouts.llm_first_token", "timeouts.turn_hook", "timeouts.tts_first_audio")
+    bound = sum(max(values_of(call, key, 15 if "hook" in key else 10)) for key in keys)
+    heard_until = max(final_at(call, each) for each in call.script["user"])
+    for turn in of_type(call, "conversation_item_added"):
+        if getattr(turn.item, "role", None) == "user":
+            reason = next(event for event in explanations if event.t >= turn.t - INSTANT)
+            assert reason.t <= max(turn.t, heard_until) + bound, f"nothing followed {turn}"
+            is_unexplained = reason.type == "close" and reason.reason == "end_of_input"
+            assert not is_unexplained or reason.t <= turn.t + INSTANT, f"no answer to {turn}"
+
+
+def no_turn_ends_on_unheard_time(call):
+    """While the line is stalled, a turn can end only if its silence was heard before that."""
+    if is_manual(call) or action_times(call, "commit") or "stuck_timeout" in str(call.script):
+        return
+    least = min(values_of(call, "endpointing.min_delay", 0.3))
+    commits = [e for e in of_type(call, "metrics_collected") if e.metrics.type == "eou_metrics"]
+    for event, (start, end) in itertools.product(commits, call.script.get("stalls", ())):
+        if start + NOTICED < event.t < end:
+            ended = event.t - event.metrics.end_of_utterance_delay
+            assert ended + least <= start + INSTANT, f"{event} in a stall from {start}"
+
+
+def a_private_task_shows_the_model_none_of_its_words(call):
+    changes = of_type(call, "privacy_changed")
+    spans = [(a.t, b.t) for a, b in itertools.pairwise([*changes, call.events[-1]]) if a.private]
+    secret = {
+        word
+        for each, (start, end) in itertools.product(call.script["user"], spans)
+        if start < each["start"] and final_at(call, each) < end
+        for word in (each["text"] or "").split()
+    }
+    shown = [getattr(item, "text", "") for request, _ in call.requests for item in request.items]
+    shown += [str(event.to_dict()).replace("'", " ") for event in call.events]
+    assert not secret & set(" ".join(shown).split())
+
+
 def an_undisturbed_reply_is_heard(call):
     asked = of_type(call, "llm_request")
     if (
@@ -215,9 +276,7 @@ def an_undisturbed_reply_is_heard(call):
     if asked[-1].preemptive and any(getattr(e.item, "old_agent", "") == "Question" for e in added):
         return  # The turn was a task's answer, which takes the place of the early reply.
     disturbances = [action["at"] + 2 for action in call.script["action"]]
-    disturbances += [
-        each["end"] + each["stt_delay"] for each in call.script["user"] if each["text"]
-    ]
+    disturbances += [final_at(call, each) for each in call.script["user"] if each["text"]]
     cuts_on_noise = False in values_of(call, "interruption.resume_false_interruption", True)
     if max(disturbances, default=0) <= asked[-1].t + INSTANT and not cuts_on_noise:
         heard = " ".join(message.text for message in messages(call, "assistant"))
@@ -328,6 +387,9 @@ CHECKS = [
     no_speech_starts_over_the_user,
     every_pause_ends,
     every_turn_is_answered_superseded_or_explained,
+    the_caller_never_waits_without_a_reason,
+    no_turn_ends_on_unheard_time,
+    a_private_task_shows_the_model_none_of_its_words,
     an_undisturbed_reply_is_heard,
     a_turn_starts_after_the_last_resume,
     every_handle_resolves,

@@ -3,8 +3,9 @@
 import itertools
 import logging
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import numpy as np
 import trio
 from attrs import define, field
 from marked_audio import Ear, MarkedTTS
@@ -12,6 +13,7 @@ from marked_audio import Ear, MarkedTTS
 from trio_agent import (
     Agent,
     AgentTask,
+    AudioFrame,
     EndOfInput,
     Graph,
     HangUp,
@@ -19,6 +21,7 @@ from trio_agent import (
     RunContext,
     SkippingClock,
     StopResponse,
+    TrioAgentError,
     function_tool,
     open_session,
 )
@@ -57,8 +60,8 @@ class Call:
 
 
 class Question(AgentTask):
-    def __init__(self, call):
-        super().__init__(tools=TOOLS)
+    def __init__(self, call, private=False):
+        super().__init__(tools=TOOLS, private=private)
         self.call = call
 
     async def on_enter(self):
@@ -66,12 +69,23 @@ class Question(AgentTask):
 
     async def on_user_turn_completed(self, turn_ctx, new_message):
         if len(new_message.text.split()) > 1:
-            self.complete(new_message.text)
+            self.complete("answered" if self.private else new_message.text)
+        elif new_message.text.endswith(("1", "5")) and not self.private:
+            self.refer_to_parent("the question")
+
+    async def on_resume(self):
+        self.call.say(self.session)
 
 
 async def speak(call, session):
     await call.say(session)
     return "spoken"
+
+
+async def think(call, session):
+    with suppress(TrioAgentError):
+        await session.ask("Aside.", llm=scripted.ScriptedLLM(replies=[{"text": "aside"}]))
+    return "thought"
 
 
 async def leave(call, session):
@@ -85,6 +99,14 @@ async def broken(call, session):
 
 async def slow(call, session):
     await trio.sleep(8)
+
+
+async def report(context: RunContext):
+    context.userdata.tool_runs[context.call_id] += 1
+    for _ in range(2):
+        await context.update("working")
+        await trio.sleep(2)
+    return "reported"
 
 
 async def given(value):
@@ -110,6 +132,9 @@ TOOLS = [
     tool("ask", lambda call, _: Question(call)),
     tool("speak", speak),
     tool("leave", leave),
+    function_tool(report),
+    tool("ask_in_private", lambda call, _: Question(call, private=True)),
+    tool("think", think),
 ]
 
 
@@ -138,7 +163,7 @@ def make_agent(call, greeting):
 
 
 def make_graph(call):
-    script = call.script
+    script, stalls = call.script, call.script.get("stalls", ())
     user = [scripted.Utterance(**each) for each in script["user"]]
 
     class WatchedLLM(scripted.ScriptedLLM):
@@ -153,10 +178,16 @@ def make_graph(call):
     options = {"turn_detection": "vad", "error_message": "sorry", **script["options"]}
     return Graph(
         vad=scripted.ScriptedVAD(
-            utterances=user, min_silence=script["min_silence"], fail_at=script["vad_crashes"]
+            utterances=user,
+            min_silence=script["min_silence"],
+            fail_at=script["vad_crashes"],
+            stalls=stalls,
         ),
         stt=scripted.ScriptedSTT(
-            utterances=user, detects_turns=options["turn_detection"] == "stt", **script["stt"]
+            utterances=user,
+            stalls=stalls,
+            detects_turns=options["turn_detection"] == "stt",
+            **script["stt"],
         ),
         turn_model=scripted.ScriptedTurnModel(utterances=user),
         overlap=scripted.ScriptedOverlap(utterances=user, **script["overlap"]),
@@ -185,6 +216,13 @@ def act(call, session, action):
         session.set_input_enabled(do == "hear")
     elif do == "update_agent":
         session.update_agent(make_agent(call, greeting=None))
+    elif do == "forget":
+        agent = session.current_agent
+        agent.update_chat_ctx([item for item in agent.chat_ctx if item.type == "message"][-3:])
+    elif do == "play":
+        session.say("", audio=AudioFrame(np.ones(2000, np.int16), 4000))
+    elif do == "swap":
+        session.update_providers(turn_model=scripted.ScriptedTurnModel())
     elif do == "update_options":
         session.update_options(live_options(action))
     else:
@@ -198,10 +236,13 @@ def live_options(action):
 
 async def drive(call, session):
     script, clock = call.script, call.ear.call
+    last = max(each["end"] + each["stt_delay"] for each in script["user"])
+    if stalls := script.get("stalls"):
+        last = max(last, stalls[-1][1])
+        session.start_soon(call.ear.send_audio, stalls, LONGEST_CALL)
     for action in script["action"]:
         await trio.sleep_until(clock.deadline(action["at"]))
         act(call, session, action)
-    last = max(each["end"] + each["stt_delay"] for each in script["user"])
     await trio.sleep_until(clock.deadline(last))
     call.ear.send.send_nowait(EndOfInput(3.0))
     await trio.sleep_until(clock.deadline(LONGEST_CALL))

@@ -19,10 +19,15 @@ def sometimes(values, otherwise=None, one_in=4):
 GAPS = seconds(2.0, 0.1, 0.3, 0.5, 0.55, 0.6, 0.7, 0.8, 1.0, 1.2, 1.5, 2.5, 3.0, 4.0, 7.0)
 DELAYS = seconds(0.2, 0.0, 0.1, 0.5, 1.0, 2.5, 3.0)
 FAULTS = st.sampled_from(["retryable", "fatal", "stall"])
-TOOLS = ["look_up", "quiet", "broken", "slow", "hand_off", "ask", "speak", "leave", "unknown"]
+LLM_FAULTS = st.sampled_from(["retryable", "fatal", "stall", "blank", "overflow"])
+TOOLS = [
+    *("look_up", "quiet", "broken", "slow", "hand_off", "ask", "speak", "leave", "unknown"),
+    *("report", "ask_in_private", "think"),
+]
 ACTIONS = [
     *("say", "text", "interrupt", "keys", "reply", "commit", "clear", "force"),
     *("deaf", "hear", "update_agent", "update_options", "hang_up", "close"),
+    *("forget", "play", "swap"),
 ]
 OPTIONS = {
     "turn_detection": st.sampled_from(["model", "stt", "manual", "vad"]),
@@ -41,6 +46,9 @@ OPTIONS = {
     "aec_warmup_duration": st.just(3.0),
     "max_tool_steps": st.integers(0, 1),
     "max_history_items": st.just(4),
+    "context.max_tokens": st.just(700),
+    "context.summarize": st.just(True),
+    "not_understood_message": st.just("pardon"),
     "timeouts.llm_first_token": st.just(2.0),
     "timeouts.stream_idle": st.just(4.0),
     "timeouts.tool": st.just(5.0),
@@ -61,6 +69,7 @@ UTTERANCES = st.fixed_dictionaries(
         "words": st.sampled_from([2, 0, 0, 1, 1, 3, 4]),
         "stt_delay": DELAYS,
         "interim": st.booleans(),
+        "final": sometimes(st.just(False), True, 9),
         "vad": sometimes(st.just(False), True, 7),
         "complete": st.sampled_from([1.0, 0.0]),
         "overlap": st.sampled_from(["interruption", "backchannel"]),
@@ -72,7 +81,7 @@ REPLIES = st.fixed_dictionaries(
         "calls": sometimes(st.lists(st.sampled_from(TOOLS), min_size=1, max_size=3), [], 3),
         "ttft": seconds(0.1, 0.0, 0.5),
         "duration": seconds(0.3, 0.0, 1.5),
-        "error": sometimes(FAULTS, None, 9),
+        "error": sometimes(LLM_FAULTS, None, 8),
         "cancel_delay": sometimes(st.just(2.0), 0.0),
     }
 )
@@ -97,6 +106,7 @@ SCRIPTS = st.fixed_dictionaries(
         "tool_delay": seconds(0.0, 0.5, 2.0),
         "can_retract": st.booleans(),
         "min_silence": seconds(0.5, 0.25),
+        "stall": sometimes(st.tuples(st.integers(5, 200), seconds(0.3, 1.0, 3.0, 5.0)), None, 4),
         "vad_crashes": CRASHES,
         "stt": st.fixed_dictionaries(
             {"aligned": st.booleans(), "reports_noise": st.booleans(), "fail_at": CRASHES}
@@ -107,6 +117,7 @@ SCRIPTS = st.fixed_dictionaries(
                 "error": sometimes(FAULTS, None, 7),
                 "fail_after": st.integers(0, 2),
                 "times": st.integers(1, 5),
+                "floats": sometimes(st.just(True), False, 8),
             }
         ),
         "overlap": sometimes(
@@ -147,7 +158,10 @@ def with_words(drawn):
         for each in sorted(drawn["action"], key=lambda action: action["at"])
     ]
     greeting = words("a", drawn["greeting"])
-    return {**drawn, "user": user, "reply": replies, "action": actions, "greeting": greeting}
+    start, length = drawn["stall"] or (0, 0)
+    stalls = [[start / 10 + 0.01, start / 10 + 0.01 + length]] if length else []
+    script = {"user": user, "reply": replies, "action": actions, "greeting": greeting}
+    return {**drawn, **script, "stalls": stalls}
 
 
 scripts = SCRIPTS.map(with_words)

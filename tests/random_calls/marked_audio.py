@@ -10,6 +10,7 @@ import numpy as np
 import trio
 
 from trio_agent import TTS, AudioFrame, ProviderError, SynthesisBegan, Transport, Word
+from trio_agent.providers.scripted._base import after_stalls
 
 RATE = 4000
 WORD = RATE // 4
@@ -33,7 +34,8 @@ def _sequence():
 
 
 class MarkedTTS(TTS):
-    def __init__(self, ttfb, error, fail_after, times):
+    def __init__(self, ttfb, error, fail_after, times, floats=False):
+        self.floats = floats
         self.ttfb, self.error, self.fail_after, self.times = ttfb, error, fail_after, times
         self.words = []
 
@@ -47,7 +49,8 @@ class MarkedTTS(TTS):
             first = len(self.words) * WORD
             self.words.append(word)
             await chunks.send(Word(word, index * WORD / RATE, (index + 1) * WORD / RATE))
-            await chunks.send(AudioFrame(_sequence()[0][first : first + WORD], RATE))
+            samples = _sequence()[0][first : first + WORD]
+            await chunks.send(AudioFrame(samples / 32768 if self.floats else samples, RATE))
         if error == "stall":
             await trio.sleep_forever()
         if error:
@@ -57,12 +60,12 @@ class MarkedTTS(TTS):
 class Ear(Transport):
     """Keeps the samples that reach the listener."""
 
-    sample_rate = RATE
+    sample_rate, keeps_time, stall_timeout = RATE, True, 5.5
 
     def __init__(self, can_retract):
         self.lead = 0.6 if can_retract else 0.12
         self.can_retract = can_retract
-        self.send, self._inputs = trio.open_memory_channel(100)
+        self.send, self._inputs = trio.open_memory_channel(200)
         self.frames = []
 
     @asynccontextmanager
@@ -72,6 +75,13 @@ class Ear(Transport):
 
     async def receive(self):
         return await self._inputs.receive()
+
+    async def send_audio(self, stalls, until):
+        """Only its timing matters: the scripted listeners know the words."""
+        silence = np.zeros(1600, np.int16)
+        for tenths in range(round(until * 10)):
+            await trio.sleep_until(self.call.deadline(after_stalls((tenths + 1) / 10, stalls)))
+            await self.send.send(AudioFrame(silence, 16000, tenths / 10))
 
     def play(self, frame):
         self.frames.append((round(frame.start * RATE), frame.samples))

@@ -1,13 +1,19 @@
-"""Runs random conversations for a while, and stops at the first broken promise."""
+"""Runs random conversations for a while, replays some, and stops at the first broken promise."""
 
 import argparse
 import random
+import tempfile
 import time
+from pathlib import Path
 
 from call_checks import check_call
 from call_runner import run_call
 from call_scripts import UNHURRIED, scripts
 from hypothesis import given, seed, settings
+
+from trio_agent.trace import read_trace, replay
+
+REPLAY_EVERY = 5
 
 
 def main():
@@ -20,7 +26,12 @@ def main():
     def check(script):
         nonlocal count
         count += 1
-        check_call(run_call(script))
+        if count % REPLAY_EVERY:
+            return check_call(run_call(script))
+        with tempfile.TemporaryDirectory() as folder:
+            check_call(run_call(script, Path(folder)))
+            again = replay(read_trace(folder))
+        assert again.same, f"the replay added {again.added}, and lacks {again.removed}"
 
     while time.monotonic() - began < args.minutes * 60:
         print(f"seed {batch}, after {count} conversations", flush=True)

@@ -20,7 +20,7 @@ _COMMANDS = (
     ("eval", "let an LLM play callers, and check how each call went"),
     ("serve", "serve calls to browsers, phones, WebSocket clients and LiveKit rooms"),
     ("call", "ring a number, and talk to whoever answers"),
-    ("replay", "decide recorded calls again, with other settings"),
+    ("replay", "decide recorded calls again, or try a setting on them"),
     ("report", "write a page about one call, or about a folder of them"),
     ("score", "measure turn taking and word errors on labelled recordings"),
     ("models", "list, download and remove local models"),

@@ -100,10 +100,10 @@ def _end_of_input(scenario: Scenario) -> float:
 def _act_on_session(action: Action, session: Session, cast: _cast.Cast) -> None:
     match action.do:
         case "say":
-            session.say(action.text, allow_interruptions=not action.protected)
+            session.say(action.text, **action._speech_settings())
         case "generate_reply":
             session.generate_reply(
-                action.text or None, action.instructions, allow_interruptions=not action.protected
+                action.text or None, action.instructions, **action._speech_settings()
             )
         case "interrupt":
             session.interrupt(force=action.force)
