@@ -5,7 +5,7 @@ BIN := .venv/bin
 .PHONY: demo test test-fast clients lint soak bench
 
 demo:
-	@test -f .venv/.local || echo 'First this installs the Python packages into .venv, then the demo downloads about 1 GB of models.'
+	@test -f .venv/.local || echo 'First this installs the Python packages into .venv, then the demo downloads about 1.3 GB of models.'
 	@$(MAKE) --no-print-directory --silent .venv/.local
 	@$(BIN)/trio-agent demo
 

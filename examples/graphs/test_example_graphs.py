@@ -8,13 +8,13 @@ from trio_agent import Graph
 from trio_agent.testing import Reply, Scenario, Utterance, simulate
 
 HERE = Path(__file__).parent
-LOCAL = (["WhisperSTT"], ["SmolLLM"], ["PiperTTS"])
+LOCAL = (["LocalSTT"], ["SmolLLM"], ["PiperTTS"])
 CHAINS = {
-    "transcriber": (["WhisperSTT"], [], []),
+    "transcriber": (["LocalSTT"], [], []),
     "text_chat": ([], ["SmolLLM"], []),
-    "ollama": (["WhisperSTT"], ["OpenAILLM"], ["PiperTTS"]),
+    "ollama": (["LocalSTT"], ["OpenAILLM"], ["PiperTTS"]),
     "hosted": (
-        ["DeepgramSTT", "WhisperSTT"],
+        ["DeepgramSTT", "LocalSTT"],
         ["OpenAILLM", "SmolLLM"],
         ["CartesiaTTS", "ElevenLabsTTS", "PiperTTS"],
     ),

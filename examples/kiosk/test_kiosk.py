@@ -14,7 +14,7 @@ import trio
 from trio_agent import Agent, Graph, Recording, SkippingClock, TextLines, open_session
 from trio_agent.testing import Reply, Scenario, Utterance, open_simulation
 
-MODELS = ["silero", "whisper-tiny", "smollm2-360m", "en_US-ljspeech-medium"]
+MODELS = ["silero", "moonshine-base", "whisper-tiny", "smollm2-360m", "en_US-ljspeech-medium"]
 
 
 async def key_held(*spans, until):

@@ -36,7 +36,7 @@ def test_every_stage_is_local_unless_it_is_named():
     classes = [
         type(chains[stage][0]).__name__ for stage in ("vad", "stt", "turn_model", "llm", "tts")
     ]
-    assert classes == ["SileroVAD", "WhisperSTT", "SmartTurn", "SmolLLM", "PiperTTS"]
+    assert classes == ["SileroVAD", "LocalSTT", "SmartTurn", "SmolLLM", "PiperTTS"]
 
 
 @pytest.mark.parametrize(
