@@ -65,5 +65,5 @@ def say_addresses(text: str) -> Iterator[Rewrite]:
         yield Rewrite(*found.span(1), _STATES[found[1]])
         yield Rewrite(*found.span(2), ", ".join(map(" ".join, found[2].split("-"))))
     for found in _POSTCODE.finditer(text):
-        yield Rewrite(*found.span(1), " ".join(found[1]) + ",")
-        yield Rewrite(*found.span(2), " ".join(found[2]))
+        yield Rewrite(*found.span(1), ", ".join(found[1]) + ",")
+        yield Rewrite(*found.span(2), ", ".join(found[2]))

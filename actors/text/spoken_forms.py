@@ -4,12 +4,13 @@ Plain numbers stay digits, which every voice reads well. Only what voices get wr
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
 from .addresses import say_addresses
 from .timing import Rewrite
+from .words import is_unspaced
 
 _Match: TypeAlias = re.Match[str]
 _START, _END = r"(?<![\w$€£¥₹])(?<!\d[.,:/-])", r"(?![\w%°]|[.,:/-]\d)"
@@ -75,7 +76,8 @@ def _characters(text: str) -> str:
             groups.append(group[:size])
             group = group[size:]
         groups.append(group)
-    return ", ".join(map(" ".join, groups))
+    # Without a pause after it, the letter is read as the article.
+    return ", ".join(map(" ".join, groups)).replace("A ", "A, ")
 
 
 def _say_phones(text: str, before: str, plus: str) -> Iterator[Rewrite]:
@@ -94,13 +96,15 @@ def _say_phones(text: str, before: str, plus: str) -> Iterator[Rewrite]:
                 )
 
 
-def _say_codes(text: str, before: str) -> Iterator[Rewrite]:
+def _say_codes(text: str, before: str, *, says_sign: bool) -> Iterator[Rewrite]:
     for found in _CODE.finditer(text):
         code, cue = found[0], _CODE_CUE.search((before + text[: found.start()])[-60:])
         is_named = cue is not None and len(code) >= (3 if cue["short"] else 4)
         is_quantity = _MEASURE.fullmatch(code) or _COUNTED.match(text, found.end())
         if (is_named or _CODE_SHAPE.fullmatch(code)) and not is_quantity:
-            yield Rewrite(*found.span(), _characters(code))
+            sign = says_sign and text.endswith("#", 0, found.start())
+            word = "number " if sign and not text.endswith("number #", 0, found.start()) else ""
+            yield Rewrite(found.start() - sign, found.end(), word + _characters(code))
 
 
 def _say_price(found: _Match) -> str:
@@ -180,26 +184,25 @@ def _say_numbers(text: str, before: str, language: str | None) -> Iterator[Rewri
         yield from _each(_TIME, text, _say_time)
         yield from say_addresses(text)
     yield from _say_phones(text, before, "plus " if name == "en" else "+ ")
-    yield from _say_codes(text, before)
+    yield from _say_codes(text, before, says_sign=name == "en")
+
+
+def _alternatives(names: Iterable[str]) -> str:
+    patterns = ["(?!)"]
+    for name in sorted(names, key=len, reverse=True):
+        words = r"\s+".join(map(re.escape, name.split()))
+        # A name in capitals, such as "US", is another word in lower case.
+        patterns.append(words if name.isupper() else f"(?i:{words})")
+    return "|".join(patterns)
 
 
 @lru_cache(maxsize=32)
 def _any_of(names: tuple[str, ...]) -> re.Pattern[str]:
-    def pattern(name: str) -> str:
-        # Scripts without spaces have no word boundaries to look for.
-        start, end = (
-            "\u0e00" <= c <= "\u9fff" and not "\u1e00" <= c <= "\u2e7f" for c in (name[0], name[-1])
-        )
-        body = r"\s+".join(map(re.escape, name.split()))
-        # A name in capitals, such as "US", is another word in lower case.
-        body = body if name.isupper() else f"(?i:{body})"
-        return (
-            ("" if start else r"(?<![^\W_\u2e80-\u9fff])")
-            + body
-            + ("" if end else r"(?![^\W_\u2e80-\u9fff])")
-        )
-
-    return re.compile("|".join(map(pattern, sorted(names, key=len, reverse=True))))
+    """Whole words, except in the scripts that have no spaces to tell them by."""
+    unspaced = {name for name in names if any(map(is_unspaced, name))}
+    spaced = _alternatives(name for name in names if name not in unspaced)
+    letter = r"[^\W_\u2e80-\u9fff]"
+    return re.compile(f"{_alternatives(unspaced)}|(?<!{letter})(?:{spaced})(?!{letter})")
 
 
 def _say_names(text: str, pronunciations: Mapping[str, str]) -> Iterator[Rewrite]:

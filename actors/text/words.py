@@ -22,6 +22,11 @@ def has_words(text: str) -> bool:
     return any(character.isalnum() for character in text)
 
 
+def is_unspaced(character: str) -> bool:
+    """Whether it belongs to a script that puts no spaces between words."""
+    return not character.isascii() and bool(re.match(f"[{_CHARACTER}{_UNSPACED}]", character))
+
+
 def split_words(text: str) -> list[str]:
     """The words of `text`, with their punctuation. A lone mark is no word."""
     return [word for word in re.findall(_WORD, text) if has_words(word)]

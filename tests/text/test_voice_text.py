@@ -151,7 +151,7 @@ FORMS = {
     "It is 4155550123.": "It is 4 1 5, 5 5 5, 0 1 2 3.",
     "Your code is: **482913**.": "Your code is: 4 8 2, 9 1 3.",
     "Order #4521, card ending in 4242, seat X7K-9P2.": (
-        "Order #4 5 2 1, card ending in 4 2 4 2, seat X 7 K, 9 P 2."
+        "Order number 4 5 2 1, card ending in 4 2 4 2, seat X 7 K, 9 P 2."
     ),
     "Pay $1,234.50, $1, $0.99 or £3.01.": (
         "Pay 1,234 dollars and 50 cents, 1 dollar, 99 cents or 3 pounds and 1 penny."
@@ -168,7 +168,8 @@ FORMS = {
         "At 12 oh 5 North Main Street, Apartment 4, Austin, Texas 7 8 7 0 1."
     ),
     "See Dr. Lee at 221B Elm Dr.": "See Dr. Lee at 2 21 B Elm Drive.",
-    "London SW1A 1AA": "London S W 1 A, 1 A A",
+    "Seat A1B2C.": "Seat A, 1 B 2 C.",
+    "London SW1A 1AA": "London S, W, 1, A, 1, A, A",
 }
 
 
