@@ -5,14 +5,22 @@ from functools import partial
 from typing import Any
 
 import trio
-from attrs import define, field
+from attrs import asdict, define, field
 
 from .core.attempts import DeadlineMissed, Watchdog, as_fault, run_request
 from .core.channels import for_each, receive_until, send_eagerly
 from .core.mailbox import Outbox
 from .errors import ProviderError
 from .messages.audio import AudioFrame, Flush
-from .messages.chat import FunctionCall, LLMChunk, LLMRequest, ProviderData, ReplyId, Usage
+from .messages.chat import (
+    FunctionCall,
+    LLMChunk,
+    LLMRequest,
+    ProviderData,
+    ReplyId,
+    Usage,
+    estimate_usage,
+)
 from .messages.commands import SupervisorInput
 from .messages.events import LLMRequested, MetricsCollected
 from .messages.metrics import LLMMetrics
@@ -173,12 +181,24 @@ class _Answer(trio.abc.SendChannel[LLMChunk]):
         if self._filter and self._filter.hid_something and self._first_at is None:
             raise ProviderError("it gave only reasoning, or a tool call written as text")
 
-    def metrics(self, provider: LLM, request: LLMRequest, *, cancelled: bool) -> LLMMetrics:
-        now, usage = trio.current_time(), self._usage or Usage()
-        ttft = (now if self._first_at is None else self._first_at) - self._began
-        tokens = (usage.prompt_tokens, usage.completion_tokens)
+    def metrics(
+        self, provider: LLM, request: LLMRequest, error: BaseException | None
+    ) -> LLMMetrics:
+        """A vendor also charges for an attempt that was cancelled or broke off."""
+        now, estimate = trio.current_time(), Usage()
+        failed = isinstance(error, Exception)
+        was_refused = failed and not self._tokens and not self.calls
+        if error and not (self._usage or was_refused or self._job.speaks_itself):
+            estimate = estimate_usage(request, "".join(self._tokens))
         return LLMMetrics(
-            self._job.speech_id, provider.label, ttft, now - self._began, *tokens, cancelled
+            self._job.speech_id,
+            provider.label,
+            ttft=(now if self._first_at is None else self._first_at) - self._began,
+            duration=now - self._began,
+            cancelled=error is not None and not failed,
+            estimated_prompt_tokens=estimate.prompt_tokens,
+            estimated_completion_tokens=estimate.completion_tokens,
+            **asdict(self._usage or Usage()),
         )
 
 
@@ -203,10 +223,10 @@ async def _attempt(
     reports.post(LLMRequested(tools, job.preemptive, job.speech_id))
     try:
         await watchdog.run(generate)
-    except trio.Cancelled:
-        reports.post(MetricsCollected(answer.metrics(provider, request, cancelled=True)))
+    except trio.Cancelled as error:
+        reports.post(MetricsCollected(answer.metrics(provider, request, error)))
         raise
-    reports.post(MetricsCollected(answer.metrics(provider, request, cancelled=False)))
+    reports.post(MetricsCollected(answer.metrics(provider, request, None)))
     if answer.calls or answer.provider_data:
         reports.post(ReplyGenerated(job.speech_id, tuple(answer.calls), answer.provider_data))
 

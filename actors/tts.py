@@ -158,7 +158,7 @@ def _voice_text(job: StartSpeech, *, has_voice: bool) -> VoiceText:
     normalizes = options.normalize and not all(voice.normalizes_text for voice in stages.tts)
     return VoiceText(
         stages.language,
-        getattr(stages, "pronunciations", {}),
+        stages.pronunciations,
         options.filter,
         normalizes,
         has_voice,

@@ -17,8 +17,8 @@ _PAIRS = tuple(
         rf"(?<![\w])_{_OPENS}(.+?)(?<=\S)_(?!\w)",
     )
 )
-_STRUCK = re.compile(r" ?~~(?=[^\s~])(.+?)(?<=\S)~~|<(del|strike)>.*?</\2>")
-_OPEN_STRIKE = re.compile(r"(?<!~)~~[^\s~]")
+_STRUCK = re.compile(r" ?~~(?=[^\s~])((?:(?!~~).)+)(?<=\S)~~|<(del|strike)>.*?</\2>")
+_OPEN_STRIKE = re.compile(r"(?<!~)~~(?:[^\s~]|$)")
 _OPENER = re.compile(rf"(?<![{_WORD}*_])(\*{{1,3}}|_{{1,2}})(?=[\"“]?([^\W_]|[$€£]))")
 CODE = re.compile(r"(`+)([^`]+)\1")
 _OPEN_CODE_OR_LINK = re.compile(r"(?<![\w`])`[^`\s][^`]*$|\[[^\]]{0,120}$|\]\([^)]*$")

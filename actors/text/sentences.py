@@ -165,9 +165,16 @@ class SentenceSplitter:
             )
             if not is_open:
                 return end
-        if len(held) < _LONGEST_PIECE or (len(held) < _LONGEST_ELEMENT and _must_go_on(held)):
-            return 0
-        return len(held) if held.endswith(">") else _best_break(held)
+        return self._forced_end() if len(held) >= _LONGEST_PIECE else 0
+
+    def _forced_end(self) -> int:
+        """Long text is cut. Open markup may run on to its closing mark, within a wider bound."""
+        held = self._held
+        if len(held) >= _LONGEST_ELEMENT:
+            return _best_break(held)
+        if len(held) == _LONGEST_PIECE:
+            return 0 if _must_go_on(held) else _best_break(held)
+        return len(held) if held.endswith((">", "~~")) and not _must_go_on(held) else 0
 
     def _possible_end(self, character: str) -> int:
         held = self._held

@@ -24,7 +24,6 @@ async def test_each_voice_of_a_chain_gets_the_tags_that_it_takes(autojump_clock)
     assert (first.pieces, second.pieces) == (["[laughs] Hi<break/> there."], ["Hi there."])
 
 
-@pytest.mark.xfail(reason="the option is not passed on yet")
 async def test_the_filter_and_the_rewriting_can_be_turned_off(autojump_clock):
     text = "<think>a</think> **It** is [laughs] $5 <break/>"
     options = {"tts_text.filter": False, "tts_text.normalize": False}
