@@ -196,6 +196,7 @@ class _Answer(trio.abc.SendChannel[LLMChunk]):
             ttft=(now if self._first_at is None else self._first_at) - self._began,
             duration=now - self._began,
             cancelled=error is not None and not failed,
+            failed=failed,
             estimated_prompt_tokens=estimate.prompt_tokens,
             estimated_completion_tokens=estimate.completion_tokens,
             **asdict(self._usage or Usage()),
@@ -223,7 +224,7 @@ async def _attempt(
     reports.post(LLMRequested(tools, job.preemptive, job.speech_id))
     try:
         await watchdog.run(generate)
-    except trio.Cancelled as error:
+    except BaseException as error:
         reports.post(MetricsCollected(answer.metrics(provider, request, error)))
         raise
     reports.post(MetricsCollected(answer.metrics(provider, request, None)))

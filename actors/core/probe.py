@@ -6,7 +6,9 @@ import trio
 
 from ..errors import describe
 from ..messages.audio import AudioFrame
-from ..messages.chat import ChatMessage, LLMRequest
+from ..messages.chat import ChatMessage, LLMRequest, estimate_usage
+from ..messages.events import MetricsCollected
+from ..messages.metrics import LLMMetrics, TTSMetrics
 from ..messages.speech import Probe, ProbeFailed, StageWorked
 from ..ports import LLM
 from .channels import CallbackChannel
@@ -16,9 +18,12 @@ _TEXT = "Say OK."
 logger = logging.getLogger("trio_agent")
 
 
-async def probe(reports: Outbox[StageWorked | ProbeFailed], job: Probe) -> None:
+async def probe(reports: Outbox[StageWorked | ProbeFailed | MetricsCollected], job: Probe) -> None:
     """The first word or sound within the stage's usual deadline is proof enough."""
-    provider, answered, scope = job.provider, False, trio.CancelScope()
+    # An agent's node is for the caller's conversation, so the probe goes round it.
+    provider = getattr(job.provider, "behind_node", None) or job.provider
+    answered, scope, began = False, trio.CancelScope(), trio.current_time()
+    request = LLMRequest((ChatMessage("user", _TEXT),), language=job.language)
 
     async def take(chunk: object) -> None:
         nonlocal answered
@@ -30,7 +35,6 @@ async def probe(reports: Outbox[StageWorked | ProbeFailed], job: Probe) -> None:
         with scope:
             if isinstance(provider, LLM):
                 scope.relative_deadline = job.timeouts.llm_first_token
-                request = LLMRequest((ChatMessage("user", _TEXT),), language=job.language)
                 await provider.generate(request, CallbackChannel(take))
             else:
                 scope.relative_deadline = job.timeouts.tts_first_audio
@@ -41,4 +45,14 @@ async def probe(reports: Outbox[StageWorked | ProbeFailed], job: Probe) -> None:
     except Exception as error:
         await trio.lowlevel.checkpoint_if_cancelled()
         logger.info("%s still fails: %s", provider.label, describe(error))
-    reports.post(StageWorked(job.stage, provider) if answered else ProbeFailed(provider))
+    waited = trio.current_time() - began
+    metrics: LLMMetrics | TTSMetrics
+    if isinstance(provider, LLM):
+        tokens = estimate_usage(request, "").prompt_tokens
+        metrics = LLMMetrics(
+            "probe", provider.label, waited, waited, 0, 0, True, estimated_prompt_tokens=tokens
+        )
+    else:
+        metrics = TTSMetrics("probe", provider.label, waited, 0.0, len(_TEXT), True)
+    reports.post(MetricsCollected(metrics))
+    reports.post(StageWorked(job.stage, job.provider) if answered else ProbeFailed(job.provider))

@@ -39,7 +39,6 @@ async def test_blank_text_after_words_misses_the_deadline(autojump_clock):
     assert [(e.t, e.recoverable) for e in result.find("error")] == [(11, False)]
 
 
-@pytest.mark.xfail(reason="metrics cannot mark a failed attempt yet")
 async def test_usage_counts_the_attempts_that_failed(autojump_clock):
     class Mute(Voice):
         async def speak(self, sentence, chunks, language):

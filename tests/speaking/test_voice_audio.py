@@ -75,11 +75,15 @@ async def test_a_bad_recording_is_named(tmp_path, autojump_clock):
     assert "notes.wav cannot be read" in sim.result.find("error")[0].message
 
 
+def timeline(result):
+    return [(event.type, event.t) for event in result.events if event.type != "agent_transcript"]
+
+
 async def call_with(background, *, retracts):
     script = {
         **TYPED,
         "user": [Utterance(start=3, end=4, text="Wait a moment.")],
-        "call": {"retracts": retracts},
+        "call": {"retracts": retracts, "lead": 0.12},
         "until": 12,
     }
     agent = Agent(background_audio=background)
@@ -89,7 +93,8 @@ async def call_with(background, *, retracts):
 async def test_background_audio_is_unbroken_and_changes_nothing_else(autojump_clock):
     loop = AudioFrame(np.arange(1, 998, dtype=np.int16), RATE)
     plain, mixed = await call_with(None, retracts=True), await call_with(loop, retracts=True)
-    assert [(e.type, e.t) for e in mixed.events] == [(e.type, e.t) for e in plain.events]
+    # A caption may come with the nearest refill of audio.
+    assert timeline(mixed) == timeline(plain) and captions(mixed) == captions(plain)
     assert mixed.lines == plain.lines and plain.find("playback_paused")
     voice = np.pad(plain.audio.samples, (0, 12 * RATE))[: 11 * RATE]
     assert np.array_equal(samples(mixed, 0, 11) - voice, np.resize(loop.samples, 11 * RATE))
@@ -124,11 +129,24 @@ class Hangs(Voice):
         await super().speak(sentence, chunks, language)
 
 
-async def test_a_hung_voice_is_probed_and_gets_no_speech_until_it_answers(autojump_clock):
+class Loud(Agent):
+    async def tts_node(self, text):
+        async def shouted():
+            async for sentence in text:
+                yield sentence.replace("OK", "never to be seen")
+
+        async for frame in super().tts_node(shouted()):
+            yield frame
+
+
+@pytest.mark.parametrize("agent", [Agent, Loud])
+async def test_a_hung_voice_is_probed_and_gets_no_speech_until_it_answers(agent, autojump_clock):
     first, second = Hangs(), Voice()
     turns = [Action(at=1 + 15 * n, do="text", text="Hi.") for n in range(16)]
     providers = {"llm": Stream("Hello."), "tts": [first, second]}
-    result = await simulate({"action": turns}, providers=providers)
+    result = await simulate({"action": turns}, agent(), providers=providers)
     waits = [e.t - turn.at for e, turn in zip(result.find("playback_started"), turns, strict=True)]
     assert waits == [10] + [0] * 15 and len(result.find("error")) == 1
     assert first.pieces[:3] == ["Hello.", "Say OK.", "Say OK."] and first.pieces[-1] == "Hello."
+    sent = "".join(first.pieces + second.pieces)
+    assert result.find("metrics_collected")[-1].metrics.tts_characters == len(sent)

@@ -83,19 +83,19 @@ async def _run_node(
 
 class _Node(Provider, Generic[P]):
     def __init__(self, node: Callable[..., Any], inner: P | None) -> None:
-        self._node, self._inner = node, inner
+        self._node, self.behind_node = node, inner
         self.recommended_options = inner.recommended_options if inner else {}
 
     @property
     def label(self) -> str:
-        return self._inner.label if self._inner else self._node.__name__
+        return self.behind_node.label if self.behind_node else self._node.__name__
 
     def _provider(self) -> P:
-        if self._inner is None:
+        if self.behind_node is None:
             raise TrioAgentError(
                 f"{self._node.__name__} calls its default, but the stage is removed"
             )
-        return self._inner
+        return self.behind_node
 
 
 class NodeLLM(_Node[LLM], LLM):
