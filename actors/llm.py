@@ -43,14 +43,9 @@ _LONGEST_PREFIX = 1000
 
 
 async def llm(
-    job: StartSpeech,
-    out: trio.MemorySendChannel[ReplyPart],
-    reports: Outbox[SupervisorInput],
-    *,
-    has_readers: bool = False,
+    job: StartSpeech, out: trio.MemorySendChannel[ReplyPart], reports: Outbox[SupervisorInput]
 ) -> None:
-    """A model with its own voice needs no sentences, unless users' actors read its text."""
-    if job.speaks_itself and not has_readers:
+    if job.speaks_itself:
         return await _produce(job, out, reports)
     tokens, to_split = trio.open_memory_channel[ReplyPart](256)
     async with trio.open_nursery() as nursery:
@@ -247,8 +242,6 @@ async def _split(
         parts: Sequence[ReplyPart]
         if isinstance(token, Flush):
             parts = [*splitter.finish(), token]
-        elif isinstance(token, AudioFrame):
-            parts = [token]
         else:
             parts = splitter.push(token) if isinstance(token, str) else splitter.release()
         for part in parts:
