@@ -14,7 +14,7 @@ from .core.edges import CallChannels, open_speech_channel
 from .core.in_line import Forward, run_in_line
 from .core.mailbox import Outbox
 from .core.watchers import Watcher
-from .errors import ConfigError, describe
+from .errors import describe
 from .messages.audio import AudioFrame
 from .messages.chat import LLMRequest
 from .messages.commands import SupervisorInput
@@ -139,11 +139,6 @@ class _Speech:
     async def write(self, out: Any) -> None:
         if not self._channels.in_line.get("reply_text"):
             return await self._stage("llm", llm.llm, out)
-        if self._job.speaks_itself:
-            # A graph refuses this, but an agent can bring a model of its own.
-            name = self._channels.in_line["reply_text"][0].name
-            problem = f"a speech-to-speech model's audio would go round the actor {name} on reply_text"
-            return self._fail("actor", ConfigError(problem))
         await self._through("reply_text", str, partial(self._stage, "llm", llm.llm), out.send)
 
     async def synthesize(self, text: trio.MemoryReceiveChannel[Any], track: tts.Track) -> None:

@@ -57,8 +57,6 @@ class Track:
         if not self.playout.backlog:
             self.playout.post(_WAKE)
 
-    ring = wake_playout
-
     async def wait_for_playout(self) -> None:
         """Returns once playout has sent what is due. It never waits, so this is brief."""
         handled = trio.Event()

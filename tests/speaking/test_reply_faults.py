@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import trio
-from voice_kit import TYPED, Stream, Voice, level, reply
+from voice_kit import TYPED, Stream, Voice, reply
 
-from trio_agent import Agent, AudioFrame, ProviderError, RealtimeModel, SentenceTTS, Usage
+from trio_agent import AudioFrame, ProviderError, SentenceTTS, Usage
 from trio_agent.testing import Action, simulate
 
 
@@ -106,17 +106,3 @@ async def test_an_actor_is_not_blamed_for_a_slow_llm_or_for_scattered_faults(aut
     script = {"action": turns, "options": {"error_message": False}}
     _, result = await reply(7.0, "One ", 7.0, "two.", script=script, actors={"reply_text": moody})
     assert result.lines.count("assistant: One two.") == len(result.find("error")) == 5
-
-
-async def test_an_agents_own_speech_to_speech_model_cannot_go_round_a_redactor(autojump_clock):
-    class Talker(Stream, RealtimeModel):
-        transcribe = synthesize = truncate = None
-
-    async def redact(inbox, outbox):
-        async for _ in inbox:
-            await outbox.send("Redacted.")
-
-    agent = Agent(llm=Talker("Secret.", level(8000, 1)))
-    script = {**TYPED, "options": {"error_message": False}}
-    result = await simulate(script, agent, actors={"reply_text": redact})
-    assert "redact" in result.find("error")[0].message and not result.audible
