@@ -29,12 +29,13 @@ _STATES = _table(
     "VA Virginia, WA Washington, WV West Virginia, WI Wisconsin, WY Wyoming"
 )
 _DIRECTION = "|".join(_DIRECTIONS)
-# An abbreviation's dot goes too, unless it also ends the text.
+# An abbreviation's dot goes too, unless it may also end a sentence.
 _DOT = r"\b(?:\.(?=\s*\S))?"
 _STREET = re.compile(
     rf"(?<![\w$.,:-])(?P<house>\d{{1,5}})(?P<letter>[A-Z])? (?:(?P<lead>(?:{_DIRECTION}){_DOT}) )?"
     r"(?:(?![AP]M\b)(?:[A-Z][\w'’-]+|\d+(?:st|nd|rd|th)) ){1,3}?"
-    rf"(?P<kind>(?:{'|'.join([*_STREETS.values(), *_STREETS])}){_DOT})"
+    rf"(?P<kind>(?:{'|'.join([*_STREETS.values(), *_STREETS])})\b"
+    rf"(?:\.(?=,|\s*[a-z#]| (?:{_DIRECTION})\b))?)"
     rf"(?: (?P<trail>{_DIRECTION})\b)?"
 )
 _UNIT = re.compile(rf"\b({'|'.join(_UNITS)})\b\.?(?: #)?(?= ?\d| [A-Z]\b)")

@@ -22,7 +22,7 @@ _AUTOLINK = re.compile(r"<((?:https?://|mailto:)[^\s<>]+)>")
 _TAG = re.compile(r"</?(?:b|i|u|em|strong|code|sub|sup)>")
 _BREAK = re.compile(r"<br\s*/?>")
 _PLAIN_BRACKETS = re.compile(r"(?<!\])\[[^\[\]]*\](?![(\[])")
-_STRAY_MARKS = re.compile(r"`+|~~+")
+_STRAY_MARKS = re.compile(r"`{3,}\w*$|`+|~~+")
 _LONE_KEY = re.compile(r"\s*[*#][.,!?]?\s*")
 
 # Private-use characters stand in for what no rule here may touch: voice tags, and literal marks.

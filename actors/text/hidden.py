@@ -42,7 +42,7 @@ _LONE_MARKERS = (
     *("<|start|>assistant", "<|return|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<turn|>"),
     *("<|endoftext|>", "<end_of_turn>", "<|think|>", "<|START_RESPONSE|>", "<|END_RESPONSE|>"),
 )
-_CALL_PREFIXES = ("", "functions.", "default_api.", "call:")
+_CALL_PREFIXES = ("", "functions.", "to=functions.", "default_api.", "call:")
 _LONGEST_CALL = 8000
 _ARGUMENTS = re.compile(r"""[({]\s*(?:[)}{"'\d]|\w+\s*[=:])""")
 
@@ -57,7 +57,9 @@ class _Starts:
 
 @lru_cache(maxsize=64)
 def _starts(tool_names: tuple[str, ...]) -> _Starts:
-    calls = [f"{p}{name}{b}" for name in tool_names for p in _CALL_PREFIXES for b in "({"]
+    calls = [
+        f"{p}{name}{b}" for name in tool_names for p in _CALL_PREFIXES for b in ("(", "{", " {")
+    ]
     whole = {*_BLOCKS, *_LONE_MARKERS, *calls, *(["{"] if tool_names else [])}
     partial = {start[:length] for start in whole for length in range(1, len(start))}
     return _Starts(frozenset(whole), frozenset(partial))

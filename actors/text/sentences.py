@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from .emphasis import is_inside_pair, is_inside_strike
-from .voice_tags import is_inside_element
+from .voice_tags import is_inside_element, may_be_inside_element
 from .words import has_words
 
 SENTENCE_WAIT = 0.15
@@ -40,7 +40,7 @@ _SHORTENED = re.compile(
     re.IGNORECASE,
 )
 # These are plain words too, unless a number follows.
-_NUMBERED = re.compile(r"no|nr|mar|jun|jul|sat|sun|wed", re.IGNORECASE)
+_NUMBERED = re.compile(r"no|nr|str|mar|jun|jul|sat|sun|wed", re.IGNORECASE)
 _LIST_MARKER = re.compile(r"(?:^|[\n:])[\s#>*_(]*(?:\d{1,3}|[a-z]|[IVX]{1,4})$")
 _ADDRESS = re.compile(r"://|^www\b|\w[@./_]\w")
 # After one of these, a word and a dot may be the start of an address or a file's name.
@@ -116,7 +116,7 @@ class SentenceSplitter:
     def looks_finished(self) -> bool:
         """The held text ends like a sentence, and only the next token would prove it."""
         held = self._held.rstrip()
-        if not self._may_be_finished() or is_inside_pair(held) or _is_thai(held[-1]):
+        if not self._may_be_finished() or _may_go_on(held) or _is_thai(held[-1]):
             return False
         body, marks = _split_ending(_CLOSING_TAGS.sub("", held))
         if marks in (".", "．"):
@@ -161,7 +161,7 @@ class SentenceSplitter:
         if end := self._possible_end(character):
             # A line's end closes Markdown, but not a voice's element.
             is_open = is_inside_element(held) or (
-                character != "\n" and (is_inside_strike(held[:end]) or is_inside_pair(held[:end]))
+                character != "\n" and (is_inside_strike(held[:end]) or _may_go_on(held[:end]))
             )
             if not is_open:
                 return end
@@ -209,7 +209,7 @@ class SentenceSplitter:
             return not (mark in "．，：" and body[-1].isdigit() and character.isdigit())
         if not character.isspace():
             return mark in "!?" and "\u3040" <= character <= "\u9fff"
-        if marks == "." and self._is_ordinal(body):
+        if marks == "." and self._dot_is_part_of_word(body):
             return False
         verdict = _judge(body, marks)
         if isinstance(verdict, bool):
@@ -217,17 +217,23 @@ class SentenceSplitter:
         self._doubt = (len(self._held), verdict)
         return False
 
-    def _is_ordinal(self, body: str) -> bool:
+    def _dot_is_part_of_word(self, body: str) -> bool:
         if self.language is None:
             return bool(_GERMAN_ORDINAL.search(body)) and not body.rstrip("0123456789").endswith(
                 "I am "
             )
         name = re.split("[-_]", self.language.lower())[0]
+        if name in ("es", "pt", "ca") and _last_word(body) in ("Sr", "Av", "Avda"):
+            return True
         return name in _DOTTED_ORDINALS and bool(_ORDINAL.search(body))
 
 
 def _must_go_on(text: str) -> bool:
     return is_inside_element(text) or is_inside_strike(text)
+
+
+def _may_go_on(text: str) -> bool:
+    return is_inside_pair(text) or may_be_inside_element(text)
 
 
 def _is_thai(character: str) -> bool:

@@ -27,7 +27,7 @@ _PHONE_CUE = re.compile(r"\b(?:call|dial|phone|number|fax|text|reach)\b\D{0,16}$
 _CODE = re.compile(rf"{_START}(?=[A-Z-]*\d)[A-Z\d]+(?:-[A-Z\d]+)*{_END}")
 _CODE_CUE = re.compile(
     r"(?:\b(?:(?P<short>code|pin|passcode|otp|cvv|extension|ext)|order|number|reference|ref|id|zip"
-    r"|confirmation|ticket|account|booking|invoice|policy|tracking|case|digits|end(?:ing|s) "
+    r"|confirmation|ticket|account|booking|invoice|policy|tracking|digits|end(?:ing|s) "
     r"(?:in|with))\b(?:\W+(?:is|was|are|it|s|will|be|no|now))*[\s:.#*\"“]*|#)$",
     re.IGNORECASE,
 )

@@ -13,8 +13,12 @@ _EMPTY = (
 )
 _ATTRIBUTES = r"""(?:\s+[\w:-]+\s*=\s*(?:"[^"<>]*"|'[^'<>]*'|[\w.%+-]+))*\s*"""
 _KNOWN = rf"</?(?!mailto:)(?:{_ELEMENTS}|{_EMPTY}){_ATTRIBUTES}/?>"
+# A vendor's own element, such as <whisper>. HTML's emphasis is Markdown's business.
+_OTHER_NAME = r"(?!(?:b|i|u|em|strong|code|su[bp]|br|del|strike)\b)[a-z][\w-]*"
+_OTHER_OPENING = re.compile(rf"(?<!\w)<(?!(?:{_EMPTY})\b)({_OTHER_NAME}){_ATTRIBUTES}>")
 _TAG = re.compile(
     rf"(?P<code>`[^`\n]+`)|(?P<known>{_KNOWN})|(?P<sub></sub>)"
+    rf"|</?(?P<other>{_OTHER_NAME}){_ATTRIBUTES}>"
     rf"|(?P<empty><(?!br\b)[a-z][\w-]*{_ATTRIBUTES}/>)"
     r"|(?<![A-Za-z0-9\\])\[(?P<bracket>[^\W\d_][\w' ,:.-]{1,38})\](?![(:])",
     re.IGNORECASE,
@@ -54,6 +58,7 @@ def find_tags(text: str, before: str, *, only_known: bool) -> Iterator[Tag]:
         elif (
             found["known"]
             or (found["empty"] and not only_known)
+            or (found["other"] and not only_known and f"</{found['other']}>" in text)
             or (found["sub"] and "<sub alias" in text)
         ):
             yield Tag(*found.span(), is_ssml=True)
@@ -67,6 +72,11 @@ def is_inside_element(text: str) -> bool:
     return bool(_UNFINISHED.search(text)) or any(
         names.count(name) > text.count(f"</{name}>") for name in names
     )
+
+
+def may_be_inside_element(text: str) -> bool:
+    """An unknown tag is open. Only its closing tag can show that it is not text, like "<name>"."""
+    return any(f"</{name}>" not in text for name in _OTHER_OPENING.findall(text))
 
 
 def is_read_as_written(text: str) -> bool:

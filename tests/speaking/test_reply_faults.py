@@ -51,6 +51,13 @@ async def test_usage_counts_the_attempts_that_failed(autojump_clock):
     assert totals.tts_characters == 2 * len("Hello.")
 
 
+async def test_a_reply_that_is_cut_off_has_its_tokens_estimated(autojump_clock):
+    script = {"action": [*TYPED["action"], Action(at=2, do="interrupt")]}
+    _, result = await reply("Twelve bytes", 5.0, Usage(99, 99), script=script)
+    [llm] = [m for m in result.find("metrics_collected")[-1].metrics.models if m.stage == "llm"]
+    assert (llm.completion_tokens, llm.estimated_completion_tokens) == (0, 3)
+
+
 class Gives(SentenceTTS):
     def __init__(self, samples, rate=24000):
         self._frame = AudioFrame(samples, rate)

@@ -45,6 +45,7 @@ LITERAL = [
     "The card is ****1234, or **** 1234.",
     "Terms apply*. Ask _us or my_name here.",
     "Please say [yes] or [no].",
+    "Dear <name>, hello. Bye.",
     "Use List<int> if x < 3 and y > 2.",
     "You can book(s) or rebook(1) a table {if you like}.",
     'It gave {"colour": "red"} back.',
@@ -84,6 +85,7 @@ TAGGED = {
     "[sighs, then smiles] Well [Pause], I see [laughs].": "Well, I see.",
     "[strong French accent] Hello.": "Hello.",
     'Hello. <break time="0.5s"/> How are you?': "Hello. How are you?",
+    "<whisper>No, really. Yes.</whisper> Hi.": "No, really. Yes. Hi.",
     "One<break/>two.": "One two.",
     '<emotion value="happy"/> Great news.': "Great news.",
     '<prosody rate="slow">Wait. Listen,\nplease.</prosody> Now go.': (
@@ -122,6 +124,7 @@ HIDDEN = [
     'book({"day": "Mon :) \\" }"})',
     "functions.book(day='Mon', people=2)",
     "book()",
+    'to=functions.book {"day": "Mon"}',
     '{"name": "book", "arguments": {"day": "Mon"}}',
     '{\n "day": "Mon"}',
     "```tool_code\nprint(default_api.book())\n```",
@@ -169,6 +172,7 @@ FORMS = {
     ),
     "See Dr. Lee at 221B Elm Dr.": "See Dr. Lee at 2 21 B Elm Drive.",
     "Seat A1B2C.": "Seat A, 1 B 2 C.",
+    "At 10 Elm St. We open.": "At 10 Elm Street. We open.",
     "London SW1A 1AA": "London S, W, 1, A, 1, A, A",
 }
 
