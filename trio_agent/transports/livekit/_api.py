@@ -114,7 +114,7 @@ class ServerAPI:
     ) -> dict[str, Any]:
         import httpx
 
-        from ..._net.tls import shared_tls
+        from ..._net.http import new_http_client
 
         video = {"room": room, "roomAdmin": True, "roomCreate": True, **grants}
         token = sign(self.account, video=video, sip={"call": True})
@@ -122,8 +122,7 @@ class ServerAPI:
         failed = f"LiveKit's {method.partition('/')[2]} failed"
         try:
             with trio.fail_after(timeout):
-                tls = await shared_tls(self.runtime)
-                async with httpx.AsyncClient(verify=tls, timeout=None, trust_env=False) as client:
+                async with await new_http_client(self.runtime, url, timeout=None) as client:
                     headers = {"authorization": f"Bearer {token}"}
                     response = await client.post(url, json=body, headers=headers)
         except (httpx.HTTPError, trio.TooSlowError) as error:

@@ -127,7 +127,7 @@ class LiveKitRoom(RoomTransport):
         self._connection.tell(lambda client: client.data.subscribe_text(topic))
 
     def messages(self) -> trio.abc.ReceiveChannel[DataMessage]:
-        """The data that participants send, until the agent leaves. Unread, the oldest go."""
+        """The data that participants send, until the call ends. Unread, the oldest go."""
         return self._unread[1].clone()
 
     def register_rpc_method(self, name: str, method: RpcMethod) -> None:
@@ -255,6 +255,7 @@ class LiveKitRoom(RoomTransport):
 
     async def _end_with_caller(self) -> None:
         reason = await self._wait_for_end()
+        self._unread[0].close()
         # A caller who is handed on leaves the room before the server says that it worked.
         async with self._handing_on:
             reason = "transferred" if self._is_handed_on else reason
@@ -267,7 +268,7 @@ class LiveKitRoom(RoomTransport):
             await trio.sleep(0.1)
 
     def _take(self, report: Report) -> None:
-        if isinstance(report, DataMessage):
+        if isinstance(report, DataMessage) and not self._connection.end_reason:
             sender, receiver = self._unread
             if sender.statistics().current_buffer_used == _MAX_UNREAD:
                 receiver.receive_nowait()

@@ -105,6 +105,8 @@ class RoomTransport(PushTransport):
         try:
             await self._connection.ask("publish the agent's audio", lambda c: c.wait_until_heard())
         except TrioAgentError as error:
+            # If the room has just closed, that news comes next and cancels this.
+            await trio.sleep(1.0)
             logger.error("%s", error)
             self._connection.end("error")
         done.cancel()

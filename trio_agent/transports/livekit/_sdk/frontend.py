@@ -59,8 +59,8 @@ class Frontend:
             try:
                 await self._send(caption, speaker)
             except Exception as error:
-                # As during a reconnection. The next revision opens a new stream, with all the text.
-                logger.warning("a transcript was not sent: %s", error)
+                # The connection is down. The next revision opens a new stream, with all the text.
+                logger.debug("a transcript was not sent: %s", error)
                 self._stream = None
             self._captions.task_done()
 
