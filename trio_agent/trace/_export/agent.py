@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from ...actors.messages.reasons import Reason
 from ...actors.text.words import split_words
-from .._call import RecordedCall, RecordedSpeech, samples_of, segments, text_of, words_of
+from .._call import RecordedCall, RecordedSpeech, latest, samples_of, segments, text_of, words_of
 from .._fields import Record
 from .caller import seconds
 
@@ -54,9 +55,29 @@ def spoken_text(speech: RecordedSpeech) -> str:
     return text_of(speech.output, "speech_text") or text_of(speech.output)
 
 
+def _context_changes(recorded: RecordedCall) -> list[Record]:
+    """What the application did to the model's context, which a scenario cannot do."""
+    records = recorded.trace.of_type("update_agent", "hook_finished")
+    return [each for each in records if each.get("changed_context", True)]
+
+
+def _lost_to_new_context(speech: RecordedSpeech, changes: list[Record]) -> bool:
+    if speech.cut is None or speech.cut["reason"] != Reason.TURN_CHANGED:
+        return False
+    change = latest(changes, speech.cut["t"])
+    return change is not None and bool(change["t"] >= speech.t)
+
+
 def replies(recorded: RecordedCall) -> Iterator[Record]:
+    changes = _context_changes(recorded)
+    asked_early: dict[str, float] = {}
     for speech in recorded.speeches.values():
         if speech.start["kind"] not in ("reply", "follow_up"):
+            continue
+        asked = asked_early.pop(speech.start["prompt"], speech.t)
+        if _lost_to_new_context(speech, changes):
+            # In the scenario the early reply is kept, so it takes as long as both did.
+            asked_early[speech.start["prompt"]] = asked
             continue
         (token, end), texts = _llm_times(speech, recorded), _texts(speech, recorded)
         fault, prompt = _final_fault(speech, "llm"), speech.start["prompt"].strip()
@@ -69,8 +90,8 @@ def replies(recorded: RecordedCall) -> Iterator[Record]:
                 for record in speech.of_type("tool_calls")
                 for call in record["calls"]
             ],
-            "ttft": seconds(token - speech.t),
-            "duration": seconds(end - speech.t),
+            "ttft": seconds(token - asked),
+            "duration": seconds(end - asked),
             "error": fault and "fatal",
             "fail_after_text": bool(fault and any(texts)),
         }
