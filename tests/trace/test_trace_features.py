@@ -105,7 +105,7 @@ FEATURES = {
     "late audio": (
         None,
         {**ASKS, "call": {"stalls": [[1, 3]]}, "until": 9},
-        "held up on the line for 2.0 s",
+        "audio is late for 2.3 s",
     ),
     "a price": (
         None,

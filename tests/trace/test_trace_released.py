@@ -30,8 +30,19 @@ def test_a_released_trace_opens_reports_and_replays(name, tmp_path):
     assert on_the_page in write_report(trace, tmp_path / "report.html").read_text("utf-8")
     again = replay(trace)
     assert again.same, (again.added, again.removed)
-    assert not again.unknowns and not trace.warnings
+    # The engine now goes on asking about a long sound, where the demo's release had stopped.
+    assert len(again.unknowns) == (name == "demo") and not trace.warnings
     assert kinds <= {each.kind for each in again.decisions}
+
+
+def test_a_corrected_rule_shows_as_a_difference(tmp_path, capsys):
+    """The first release dropped a greeting if the caller said "Hello?" before it began."""
+    path = str(RELEASED / "dropped_greeting.jsonl")
+    assert main(["report", path, "--out", str(tmp_path / "report.html")]) == 0
+    assert main(["replay", path]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert any(line[:1] == "-" and "dropped before it is heard" in line for line in lines)
+    assert any(line[:1] == "+" and "starts to speak: “Welcome" in line for line in lines)
 
 
 def test_the_demos_export_passes_simulate(tmp_path):

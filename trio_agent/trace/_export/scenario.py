@@ -25,8 +25,15 @@ from . import agent as agent_side
 from .application import REACTION, Application
 from .caller import as_exact_events, as_utterances, overlap_table, seconds
 
-_LEFT_OFF = ("recording.private", "voicemail.detect", "context.summarize")
+_LEFT_OFF = {
+    "recording.private": False,
+    "voicemail.detect": False,
+    "context.summarize": False,
+    "not_understood_message": None,
+}
 """What these did in the call is among its actions, or changes nothing that is expected."""
+_CATCHING_UP = 0.34
+"""Once late audio has come, the mic takes this long to be sure that there is no more."""
 _PATIENT = 300.0
 _SHORT_LIST = re.compile(r"\[\n((?: +(?:\".*\"|[\d.]+),\n)? +[\d.]+,\n +[\d.]+),\n +\]")
 _LINES = {
@@ -87,7 +94,7 @@ def _tables(recorded: RecordedCall) -> Record:
         },
         "call": {
             "latency": seconds(statistics.median(latencies or [0.0])),
-            "stalls": [[seconds(start), seconds(end)] for start, end in late_audio(trace)],
+            "stalls": [[seconds(a), seconds(b - _CATCHING_UP)] for a, b in late_audio(trace)],
             **_line(trace.header, left),
         },
         "stt": {"aligned": specs[0]["timed"], "detects_turns": specs[0]["detects_turns"]},
@@ -115,7 +122,7 @@ def _options(recorded: RecordedCall, spec: Record, own: Mapping[str, Any]) -> di
     values = resolved(recorded.trace.header, spec, own, {})
     # No scripted provider is a speech-to-speech model.
     detector = values["turn_detection"].replace("realtime", "vad")
-    return {**values, "turn_detection": detector, **dict.fromkeys(_LEFT_OFF, False)}
+    return {**values, "turn_detection": detector, **_LEFT_OFF}
 
 
 def _changes(values: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
@@ -198,9 +205,8 @@ def _call_action(r: Record, names: dict[int, str]) -> Record | None:
         case "input_enabled":
             return {"do": "input_on" if r["enabled"] else "input_off"}
         case "update_options" if r["options"]:
-            options = {
-                key: False if value is None else value for key, value in r["options"].items()
-            }
+            given = {key: _LEFT_OFF.get(key, value) for key, value in r["options"].items()}
+            options = {key: False if value is None else value for key, value in given.items()}
             return {"do": "update_options", "options": options}
         case "hand_off" if r["agent"] in names:
             return {"do": "handoff", "agent": names[r["agent"]]}

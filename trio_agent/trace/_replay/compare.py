@@ -94,6 +94,9 @@ def _compare(
     known = [record for record in after.records if record["type"] not in untraced]
     decisions = decisions_in(known, trace, settings)
     added, removed = _differences(decisions, decisions_in(before, trace))
+    if not settings and trace.header["release"] != RELEASE:
+        # Releases settle an overlap at different times. What they do about it is still compared.
+        added, removed = ([d for d in side if d.kind != "overlap"] for side in (added, removed))
     if not trace.complete:
         # Around the cut, a decision may be on one side only.
         added, removed = (

@@ -133,6 +133,8 @@ class RecordedOverlap(OverlapDetector):
             if not question.ended and answers[0]["asked"] >= question.now - _CLOSE:
                 break
             answers.popleft()
+        if len(answers) == 1 and answers[0]["answer"] == "interruption":
+            return answers[0]  # The verdict stands, however often a replay asks again.
         return answers.popleft() if answers else None
 
     async def _without_record(self, question: OverlapQuestion) -> OverlapAnswer:

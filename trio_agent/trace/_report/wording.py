@@ -52,7 +52,7 @@ def stall(stretch: Stretch) -> str:
 
 
 def late_audio(start: float, end: float) -> str:
-    return f"The caller's audio is held up on the line for {end - start:.1f} s"
+    return f"The caller's audio is late for {end - start:.1f} s"
 
 
 def cut_off(turn: Record, following: Record) -> str:
