@@ -51,7 +51,7 @@ async def test_the_conversation_goes_on_beside_a_long_tool(autojump_clock, tmp_p
     assert [line for line in result.lines if line.startswith("output")] == ["output: found"]
     assert any(text.endswith("Progress: searching") for text in texts(result.requests[2]))
     assert result.requests[1].tools == ()
-    assert not (await replay(read_trace(tmp_path))).differences
+    assert (await trio.to_thread.run_sync(replay, read_trace(tmp_path))).same
 
 
 async def test_a_result_waits_until_the_floor_is_free(autojump_clock):

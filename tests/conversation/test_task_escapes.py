@@ -4,10 +4,11 @@ import logging
 import re
 
 import pytest
+import trio
 from conversation_kit import OKAY, QUICK, calls, errors, says, spoken, texts, typing
 
 from trio_agent import Agent, AgentTask, StopResponse, function_tool
-from trio_agent.testing import simulate
+from trio_agent.testing import open_simulation, simulate
 from trio_agent.trace import read_trace, replay
 
 
@@ -82,7 +83,7 @@ async def test_the_agent_deals_with_what_is_no_answer(
     referred = result.requests[1]
     assert {tool.name for tool in referred.tools} == {"hours", "person", "leave_question"}
     assert (texts(referred)[0][:17], texts(referred)[-1]) == ("You are the desk.", aside)
-    assert not (await replay(read_trace(tmp_path))).differences
+    assert (await trio.to_thread.run_sync(replay, read_trace(tmp_path))).same
 
 
 async def test_an_answer_cuts_the_agents_reply_and_goes_to_the_task(autojump_clock):
@@ -138,3 +139,12 @@ async def test_a_hang_up_in_mid_number_stores_none_of_it(autojump_clock):
     scenario["action"].append({"at": 6.5, "do": "hang_up"})
     result = await simulate(scenario, Desk(private=True))
     assert not re.search(r"(?<![\w.])4111", repr(result.events))
+
+
+async def test_a_close_in_mid_number_stores_none_of_it(autojump_clock):
+    scenario = typing("go", reply=REPLIES, user=[says(4, "one two 4111", 4)])
+    async with open_simulation(scenario, Desk(private=True)) as sim:
+        await sim.sleep_until(4.5)
+        sim.session.say("word " * 60, private=False, allow_interruptions=False)
+        sim.session.close()
+    assert not re.search(r"(?<![\w.])4111", repr(sim.result.events))

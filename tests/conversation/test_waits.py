@@ -63,6 +63,10 @@ async def work():
     pass
 
 
+async def to_a_silent_agent():
+    return Agent()
+
+
 @pytest.mark.parametrize(
     ("agent", "reply", "reason"),
     [
@@ -70,10 +74,11 @@ async def work():
         (lambda: Agent(llm=None), OKAY, "no_llm"),
         (Agent, {"text": ""}, "empty_reply"),
         (lambda: Agent(tools=[work]), calls("go", "work"), "no_reply"),
+        (lambda: with_tool(to_a_silent_agent), calls("go", "work"), "no_reply"),
     ],
 )
 async def test_a_turn_with_no_reply_says_why(autojump_clock, agent, reply, reason):
-    result = await simulate(typing("go", reply=[reply]), agent())
+    result = await simulate(typing("go", reply=[reply], until=5), agent())
     (skipped,) = result.find("reply_skipped")
     assert (skipped.reason, skipped.item_id) == (reason, result.history[1].id)
 

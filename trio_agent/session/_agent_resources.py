@@ -111,7 +111,10 @@ class AgentResources:
             )
         chains["llm"] = tuple(map(self._limits.bounded, chains["llm"]))
         for stage in _NODES:
-            chains[stage] = self._defining(f"{stage}_node")._in_node(stage, chains[stage])
+            owner = self._defining(f"{stage}_node")
+            # A task that has removed the stage has removed the node around it.
+            if chains[stage] or not owner.chain(stage, graph):
+                chains[stage] = owner._in_node(stage, chains[stage])
         agents = [each._agent for each in self._lineage()]
         languages = (agent.language for agent in agents if not agent._has_the_calls_language)
         return Stages(

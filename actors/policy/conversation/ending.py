@@ -8,7 +8,7 @@ from ...messages.commands import AgentIdle
 from ...messages.events import Closed, MetricsCollected
 from ...messages.metrics import Metrics, UsageTotals
 from ...messages.reasons import Reason
-from ...messages.turns import StopListening
+from ...messages.turns import StopListening, UserActivity
 from ..settings import voice_takes_turns
 from ..usage import add_usage
 from .agent_stack import AgentStack
@@ -86,6 +86,7 @@ class Ending:
     _scheduler: SpeechScheduler
     _turns: TurnQueue
     _workload: Workload
+    idleness: Idleness
     phase: Phase = Phase.OPEN
     hung_up: bool = False
     """Nobody is listening any more. This can happen in any phase of closing."""
@@ -107,7 +108,7 @@ class Ending:
             self._deadline = self._shared.now + self._shared.options.timeouts.close
             self._steps.drop_suspended()
             self._agents.pop_to(1, Reason.CLOSED)
-            self._floor.forget_user()
+            self._floor.see_user(UserActivity())
             self._turns.close(hung_up=False)
         if not drain and not self.hung_up:
             self.hung_up = True
@@ -118,6 +119,8 @@ class Ending:
         self.phase = Phase.FINISHING
 
     def tick(self) -> None:
+        if self.phase is Phase.OPEN and self.idleness.tick():
+            self.close("end_of_input", drain=True)
         if self.phase in (Phase.OPEN, Phase.CLOSED):
             return
         timers = self._shared.timers

@@ -2,7 +2,7 @@
 
 from attrs import define
 
-from ...messages.speech import Probe, StageFailed
+from ...messages.speech import Probe, ProbeFailed, StageFailed, StageWorked
 from ..health import Health
 from .agent_stack import AgentStack
 from .ending import Ending
@@ -24,6 +24,12 @@ class Faults:
         if fault.final and fault.speech_id is None:
             self.give_up(fault.stage)
 
+    def note_outcome(self, report: StageWorked | ProbeFailed) -> None:
+        if isinstance(report, StageWorked):
+            self._health.worked(report.stage, report.provider)
+        else:
+            self._health.failed(report.provider, self._shared.now, hung=True)
+
     def give_up(self, stage: str) -> None:
         if not self._ending.closing:
             self._scheduler.apologise()
@@ -35,7 +41,7 @@ class Faults:
         """A member of a chain that hung is tried in the background, never with a reply."""
         stages, shared = self._agents.top.spec.stages, self._shared
         for stage, chain in (("llm", stages.llm), ("tts", stages.tts)):
-            for provider in chain if len(chain) > 1 and not self._ending.closing else ():
+            for provider in chain if len(chain) > 1 else ():
                 if shared.timers.due(self._health.probe_at(provider)):
                     self._health.probe_began(provider)
                     shared.send(Probe(stage, provider, stages.language, shared.options.timeouts))  # type: ignore[arg-type]

@@ -39,6 +39,8 @@ class Floor:
     cutting: dict[str, Speech] = field(factory=dict)
     """Cut speeches, until playout has said how much of each was heard."""
     user: UserActivity = field(factory=UserActivity)
+    reported_user: UserActivity = field(factory=UserActivity)
+    """The same, but also while `hold_turns` makes the user count as silent."""
     left_at: float = 0.0
     """When a speech that had been heard last left the floor."""
     _played_out: bool = False
@@ -62,6 +64,9 @@ class Floor:
         return not (speech.ask.allow_interruptions and self._shared.options.interruption.enabled)
 
     def see_user(self, user: UserActivity) -> None:
+        self.reported_user = user
+        if self._shared.options.hold_turns:
+            user = UserActivity()
         is_new = self.user.trigger is None or self.user.turn_id != user.turn_id
         self._newly_triggered |= user.trigger is not None and is_new
         if user.turn_id not in (None, self.user.turn_id) and (head := self.head):
@@ -70,9 +75,6 @@ class Floor:
             if head.is_greeting and is_early and self._voice_counts:
                 head.spare(user.turn_id)
         self.user = user
-
-    def forget_user(self) -> None:
-        self.user = UserActivity()
 
     def audio_started(self) -> None:
         if self._first_spoke_at == -math.inf:

@@ -18,7 +18,7 @@ from ...messages.reasons import Reason
 from ..health import Health
 from ..timers import Timers
 from .agent_stack import AgentStack
-from .ending import Ending, Idleness, Phase
+from .ending import Ending, Idleness
 from .faults import Faults
 from .floor import Floor
 from .history import History
@@ -32,7 +32,13 @@ from .speech import Speech
 from .steps import Steps
 from .turn_queue import TurnQueue
 from .waiting import CallerWait
-from .workload import CHANGES_HISTORY, KEEPS_THE_FLOOR, KEEPS_USER_WAITING, Workload
+from .workload import (
+    CHANGES_HISTORY,
+    KEEPS_THE_FLOOR,
+    KEEPS_USER_WAITING,
+    MAY_LEAD_TO_SPEECH,
+    Workload,
+)
 
 _ROUTINE = frozenset(
     {t.Tick, s.Milestone, s.StageWorked, e.LLMRequested, e.MetricsCollected, e.AgentTranscript}
@@ -45,23 +51,22 @@ class Conversation:
 
     def __init__(self, spec: AgentSpec, options: Overrides, transport_options: Overrides) -> None:
         self._shared = shared = Shared(options, transport_options)
-        history, self._health = History(shared), Health()
+        history, health = History(shared), Health()
         self._wait = wait = CallerWait(shared)
-        self._presence = presence = Presence(shared, wait)
+        presence = Presence(shared, wait)
         self._floor = floor = Floor(shared, history)
         self._agents = agents = AgentStack(shared, history, wait)
         self._steps = steps = Steps(shared, history, agents)
         self._privacy = privacy = Privacy(shared, floor, agents)
         self._workload = workload = Workload(shared, floor, agents, steps)
         parts = shared, history, floor, agents
-        self._scheduler = scheduler = SpeechScheduler(*parts, steps, self._health, wait)
-        self._preemptive = preemptive = PreemptiveReply(shared, agents, scheduler)
+        self._scheduler = scheduler = SpeechScheduler(*parts, steps, health, wait)
+        preemptive = PreemptiveReply(shared, agents, scheduler)
         self._turns = turns = TurnQueue(*parts, scheduler, preemptive, privacy, wait)
-        self._idleness = Idleness(shared, floor, workload)
-        self._ending = ending = Ending(*parts, steps, scheduler, turns, workload)
-        self._faults = Faults(shared, agents, scheduler, ending, self._health)
+        idleness = Idleness(shared, floor, workload)
+        self._ending = ending = Ending(*parts, steps, scheduler, turns, workload, idleness)
+        self._faults = Faults(shared, agents, scheduler, ending, health)
         self._reporter = Reporter(shared, floor, agents, steps, turns, workload, ending, presence)
-        self._user = t.UserActivity()
         self.timers = shared.timers
         self._has_news = True
         presence.set_agent("listening")
@@ -94,7 +99,7 @@ class Conversation:
         held = self._shared.options.hold_turns
         self._shared.configure(self._agents.top.spec)
         if held != self._shared.options.hold_turns:
-            self._show_user()
+            self._floor.see_user(self._floor.reported_user)
 
     def _tick(self) -> None:
         """Each step can only add work for later ones, so that one pass is enough."""
@@ -109,8 +114,6 @@ class Conversation:
         if self._floor_is_free():
             scheduler.speak_of_tools()
         # By now all that will be said is queued, so an agent that looks idle is idle.
-        if not self._ending.closing and self._idleness.tick():
-            self._ending.close("end_of_input", drain=True)
         self._ending.tick()
         # Playout must know a speech before its gate is set.
         scheduler.prepare_queue()
@@ -119,10 +122,12 @@ class Conversation:
         if floor.head is not None and floor.head.gate == "open":
             self._steps.start(floor.head)
         # The rest read what all the others have left.
-        self._preemptive.tick(floor.user.turn_id, busy=self._workload.has(CHANGES_HISTORY))
+        self._turns.preemptive.tick(floor.user.turn_id, busy=self._workload.has(CHANGES_HISTORY))
         self._reporter.tick()
-        if self._ending.phase is not Phase.CLOSED:
+        # While closing, the user's activity is not followed, so a number may still be going on.
+        if not self._ending.closing:
             self._privacy.tick()
+            self._wait.tick(busy=self._workload.has(MAY_LEAD_TO_SPEECH))
             self._faults.tick()
             self._agents.release_unused(self._specs_in_use())
 
@@ -182,30 +187,29 @@ class Conversation:
             case e.ToolProgress():
                 self._steps.note_progress(event)
             case e.UserInputTranscribed():
-                self._presence.user_is_here()
+                self._reporter.presence.user_is_here()
             case e.DTMFReceived() if not self._ending.closing:
-                self._presence.user_is_here()
+                self._reporter.presence.user_is_here()
                 self._scheduler.yield_to_turn(Reason.KEYPAD)
 
     def _on_turn(self, message: t.TurnReport) -> None:
         closing = self._ending.closing
         match message:
             case t.UserActivity() if not closing:
-                if message.speaking != self._user.speaking:
-                    self._presence.user_is_here(speaking=message.speaking)
-                self._user = message
-                self._show_user()
+                if message.speaking != self._floor.reported_user.speaking:
+                    self._reporter.presence.user_is_here(speaking=message.speaking)
+                self._floor.see_user(message)
             case t.WordsHeard() if self._hears_voice:
                 if message.is_final:
                     self._floor.hear_final(message.turn_id)
                 if not self._privacy.active:
-                    self._preemptive.hear(message)
+                    self._turns.preemptive.hear(message)
             case t.NoWordsHeard(_, start, end) if self._hears_voice:
                 # A sound over the agent's speech, or while it works, is no answer to anything.
                 if end >= self._floor.left_at and not self._workload.has(KEEPS_USER_WAITING):
-                    self._presence.not_understood(end - start)
+                    self._reporter.presence.not_understood(end - start)
             case t.TurnCommitted(source=source):
-                self._presence.understood()
+                self._reporter.presence.understood()
                 answerable = self._hears_voice if source == "voice" else not closing
                 self._turns.commit(message, wants_reply=answerable)
             case t.TurnAmended():
@@ -217,14 +221,11 @@ class Conversation:
                 for turn in trailing:
                     self._turns.commit(turn, wants_reply=False)
 
-    def _show_user(self) -> None:
-        self._floor.see_user(self._user if self._hears_voice else t.UserActivity())
-
     def _on_speech(self, message: s.SpeechReport) -> None:
         now = self.timers.now
         match message:
-            case s.StageWorked(stage, provider):
-                self._health.worked(stage, provider)
+            case s.StageWorked():
+                self._faults.note_outcome(message)
             case s.StageFailed(stage, text, final):
                 self._on_event(e.ErrorOccurred(stage, text, recoverable=not final))
                 self._faults.note(message)
@@ -248,8 +249,8 @@ class Conversation:
                 agent.entered()
             case c.Exited(successor):
                 self._agents.exited(successor)
-            case s.ProbeFailed(provider):
-                self._health.failed(provider, self.timers.now, hung=True)
+            case s.ProbeFailed():
+                self._faults.note_outcome(message)
 
     def _on_request(self, message: c.Request) -> None:
         match message:
@@ -269,9 +270,9 @@ class Conversation:
             case c.Close(reason, drain):
                 self._ending.close(reason, drain=drain)
             case EndOfInput(linger):
-                self._idleness.close_after(linger)
+                self._ending.idleness.close_after(linger)
             case c.TellWhenIdle():
-                self._idleness.tell_reader()
+                self._ending.idleness.tell_reader()
             case c.UpdateSpec() | c.HandOff() | c.BeginTask() | c.EndTask():
                 self._on_agent_request(message)
             case _:
@@ -295,7 +296,7 @@ class Conversation:
                 self._turns.store_under_review(agents.top)
                 if spec.private:
                     self._privacy.begin()
-                    self._preemptive.forget()
+                    self._turns.preemptive.forget()
                 agents.push(spec)
             case c.EndTask(behaviour) if task := agents.find(behaviour):
                 agents.end_task(task)

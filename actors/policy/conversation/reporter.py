@@ -29,7 +29,7 @@ class Reporter:
     _turns: TurnQueue
     _workload: Workload
     _ending: Ending
-    _presence: Presence
+    presence: Presence
     _view: FloorView = field(factory=FloorView)
     _said: tuple[str, str] = ("", "")
     """The latest speech's id, and its last words."""
@@ -48,9 +48,9 @@ class Reporter:
         # A state that would last only until a cut is confirmed, or the call is over, is skipped.
         winding_down = ending.closing and (ending.hung_up or not workload.has(ANY_WORK))
         if not workload.cut() and not winding_down:
-            self._presence.set_agent(self._agent_state())
+            self.presence.set_agent(self._agent_state())
         listening = not ending.closing and not self._shared.options.hold_turns
-        self._presence.tick(busy=not listening or workload.has(KEEPS_USER_WAITING))
+        self.presence.tick(busy=not listening or workload.has(KEEPS_USER_WAITING))
         self._show_floor()
         self._set_hold_audio()
         self._set_background_audio()

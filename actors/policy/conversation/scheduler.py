@@ -180,7 +180,7 @@ class SpeechScheduler:
             reason, unheard = stopped_by or Reason.FINISHED, played.remaining
             unheard = 0.0 if outcome == "played" else unheard
             self._shared.send(SpeechDone(speech.ask.handle_id, outcome, reason, unheard))
-        if step is None and not failure:
+        if step is None:
             self._wait.no_reply(speech.turn, stopped_by or Reason.EMPTY_REPLY)
             request = speech.generation.request if speech.generation else None
             if request and request.tool_choice == "required" and not stopped_by:
@@ -215,12 +215,12 @@ class SpeechScheduler:
             floor.cut(speech, Reason.APPLICATION)
         # With push-to-talk, a plain `interrupt()` is how the user barges in.
         silences = message.force or message.handle_id or voice_takes_turns(self._shared.options)
-        for step in self._steps.unsuspended:
+        for step in self._steps.unsuspended if message.force else self._steps.awaited:
             if chosen(step.speech.ask) and (message.force or not floor.is_protected(step.speech)):
                 self._steps.drop(step, Reason.APPLICATION)
                 if silences:
                     self._steps.silence(step)
-        if silences and message.handle_id is None:
+        if message.force and message.handle_id is None:
             self._agents.top.forget_results(self._agents.top.unseen_results)
         for ask in [each for each in self._deferred if chosen(each)]:
             if message.force or ask.allow_interruptions:
@@ -260,7 +260,7 @@ class SpeechScheduler:
                 self._floor.add(self._follow_up_of(speech))
             elif step.awaited:
                 self._shared.send(SpeechDone(speech.ask.handle_id, "played", Reason.FINISHED, 0))
-                if in_charge and not self._floor.queue:
+                if in_charge and not (self._floor.queue or self._steps.open):
                     self._wait.no_reply(speech.turn, Reason.NO_REPLY)
             if agent not in agents.active and not agent.ending:
                 # The tool outlived its agent, and the user is still owed its result.

@@ -30,7 +30,7 @@ class TurnQueue:
     _floor: Floor
     _agents: AgentStack
     _scheduler: SpeechScheduler
-    _preemptive: PreemptiveReply
+    preemptive: PreemptiveReply
     _privacy: Privacy
     _wait: CallerWait
     _latest: Turn | None = None
@@ -45,7 +45,7 @@ class TurnQueue:
 
     @property
     def preemptive_speeches(self) -> list[Speech]:
-        speeches = [self._preemptive.speech, *(turn.preemptive for turn in self._turns())]
+        speeches = [self.preemptive.speech, *(turn.preemptive for turn in self._turns())]
         return [speech for speech in speeches if speech is not None]
 
     @property
@@ -70,7 +70,7 @@ class TurnQueue:
         self._latest = Turn(
             evolve(message, id=commit.item_id or message.id),
             times,
-            self._preemptive.take(commit.item_id),
+            self.preemptive.take(commit.item_id),
             wants_reply=wants_reply,
             thinks_at_once=commit.source == "text" and head is not self._floor.head,
             skips_hook=not wants_reply,
@@ -189,23 +189,19 @@ class TurnQueue:
         agents, preemptive = self._agents, turn.take_preemptive()
         reason = self._why_no_reply(agent, turn)
         if reason is None:
-            reply = self._preemptive.adopt(preemptive, turn)
+            reply = self.preemptive.adopt(preemptive, turn)
             self._floor.add(reply or self._scheduler.new_speech(Speak("", origin="turn"), turn))
             return
-        self._preemptive.discard(
-            preemptive, reason if reason is Reason.HANDOFF else Reason.NO_REPLY
-        )
+        self.preemptive.discard(preemptive, reason if reason is Reason.HANDOFF else Reason.NO_REPLY)
         if reason is Reason.HANDOFF and turn is self._latest:
             agents.top.add_turn(turn, first=True)
-        elif not self._floor.queue and not turn.answered:
+        elif not (self._floor.queue or turn.answered or agent.ending):
             self._wait.no_reply(turn, reason)
 
     def _why_no_reply(self, agent: ActiveAgent, turn: Turn) -> Reason | None:
         agents = self._agents
-        if not turn.wants_reply or agents.is_suspended(agent):
+        if not turn.wants_reply or agent.ending or agents.is_suspended(agent):
             return Reason.NO_REPLY
-        if agent.ending:
-            return Reason.COMPLETED
         if turn.review is None or not turn.review.reply:
             return Reason.STOP_RESPONSE
         if any(later.wants_reply for later in agents.top.waiting):
@@ -217,7 +213,7 @@ class TurnQueue:
     def close(self, *, hung_up: bool) -> None:
         """No hook starts after a close, but for a message that was typed just before it."""
         hook_is_free = self._agents.top.reviewing is None
-        self._preemptive.forget()
+        self.preemptive.forget()
         for agent in self._holders():
             if hung_up and agent.reviewing is not None:
                 agent.reviewing.store_only()

@@ -10,6 +10,9 @@ from ...messages.reasons import Reason
 from .shared import Shared
 from .speech import Speech, Turn
 
+SETTLING = 1.0
+"""The code that awaited a task, or a new agent's `on_enter`, gets this long to speak."""
+
 
 @define
 class CallerWait:
@@ -17,9 +20,12 @@ class CallerWait:
 
     _shared: Shared
     _wait: Wait | None = None
+    _unexplained: Turn | None = None
+    _idle_since: float | None = None
 
     def begin(self, turn: Turn) -> None:
         self._wait = Wait(turn.times["user_ended"], turn.times["committed"])
+        self._unexplained, self._idle_since = turn, None
 
     def hook_started(self) -> None:
         if self._wait is not None:
@@ -48,9 +54,24 @@ class CallerWait:
         )
 
     def forget(self) -> None:
-        self._wait = None
+        self._wait = self._unexplained = None
 
     def no_reply(self, turn: Turn | None, reason: Reason) -> None:
         """Say why this turn gets no reply, unless the caller has heard something since."""
         if turn is not None and self._wait is not None:
             self._shared.send(ReplySkipped(turn.message.id, reason))
+        if (
+            turn is not None
+            and self._unexplained
+            and self._unexplained.message.id == turn.message.id
+        ):
+            self._unexplained = None
+
+    def tick(self, *, busy: bool) -> None:
+        """Whatever path a turn took, an agent that ends up idle without a word says so."""
+        if busy or self._unexplained is None:
+            self._idle_since = None
+            return
+        self._idle_since = self._shared.now if self._idle_since is None else self._idle_since
+        if self._shared.timers.due(self._idle_since + SETTLING):
+            self.no_reply(self._unexplained, Reason.NO_REPLY)

@@ -61,5 +61,7 @@ KEEPS_THE_FLOOR = (*CHANGES_HISTORY, _W.follow_up, _W.handoff, _W.task_end)
 """The agent does not bring up a tool's late result until this is over."""
 KEEPS_USER_WAITING = (_W.speech, _W.turn, _W.tool)
 """The user's silence is no absence, and the last `on_exit` is not yet due."""
+MAY_LEAD_TO_SPEECH = (*KEEPS_THE_FLOOR, _W.tool)
+"""A turn that has had no answer may still get one."""
 ANY_WORK = (*CHANGES_HISTORY, _W.tool, _W.handoff, _W.on_enter)
 """The agent is not idle, and a graceful close goes on listening."""
