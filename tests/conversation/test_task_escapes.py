@@ -4,6 +4,7 @@ import logging
 import re
 
 import pytest
+import soundfile
 import trio
 from conversation_kit import OKAY, QUICK, calls, errors, says, spoken, texts, typing
 
@@ -148,3 +149,12 @@ async def test_a_close_in_mid_number_stores_none_of_it(autojump_clock):
         sim.session.say("word " * 60, private=False, allow_interruptions=False)
         sim.session.close()
     assert not re.search(r"(?<![\w.])4111", repr(sim.result.events))
+
+
+async def test_the_recording_is_silent_during_a_private_task(autojump_clock, tmp_path):
+    user = [says(1, "go"), says(5, "4111 2222"), says(12, "thanks")]
+    scenario = {"tts": QUICK, "reply": REPLIES, "user": user, "call": {"audio": True}}
+    result = await simulate(scenario, Desk(private=True), record=tmp_path)
+    audio, rate = soundfile.read(tmp_path / "call.wav")
+    begin, end = (round(t * rate) for t in result.times("privacy_changed"))
+    assert (audio[:begin].any(), audio[begin:end].any(), audio[end:].any()) == (True, False, True)

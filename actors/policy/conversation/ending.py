@@ -22,6 +22,8 @@ from .workload import ANY_WORK, KEEPS_USER_WAITING, Workload
 
 EXIT_GRACE = 1.0
 """What `on_exit` still gets when closing has used up its time."""
+LAST_WORDS_WAIT = 2.0
+"""How long a graceful close waits for a transcript that is on its way."""
 
 
 class Phase(Enum):
@@ -114,9 +116,12 @@ class Ending:
             self.hung_up = True
             self._scheduler.drop_all()
             self._turns.close(hung_up=True)
+            if self.phase is Phase.LAST_WORDS:
+                self._shared.send(StopListening())
 
     def listening_stopped(self) -> None:
-        self.phase = Phase.FINISHING
+        if self.phase is Phase.LAST_WORDS:
+            self.phase = Phase.FINISHING
 
     def tick(self) -> None:
         if self.phase is Phase.OPEN and self.idleness.tick():
@@ -131,7 +136,7 @@ class Ending:
             timers.wake_at(self._deadline + EXIT_GRACE)
         if self.phase is Phase.DRAINING and (self.hung_up or not self._workload.has(ANY_WORK)):
             self.phase = Phase.LAST_WORDS
-            self._shared.send(StopListening())
+            self._shared.send(StopListening(0.0 if self.hung_up else LAST_WORDS_WAIT))
         # A cut speech goes into history before the words that came after it.
         if self.phase in (Phase.FINISHING, Phase.EXITING) and not self._workload.cut():
             self._finish()
