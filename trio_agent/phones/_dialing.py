@@ -79,7 +79,7 @@ class DialResult:
     @property
     def answered_by(self) -> str | None:
         """The `who` of the call's last `answered_by` event."""
-        return getattr(self.session, "answered_by", None)
+        return self.session.answered_by if self.session else None
 
 
 class NotAnswered(TrioAgentError):

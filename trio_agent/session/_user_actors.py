@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import trio
 
@@ -12,6 +12,8 @@ from ..actors.messages.events import ErrorOccurred, EventsLost
 from ..actors.topology import EDGES
 from ..graph import Graph
 from ..graph._actors import ActorFunction, actor_name, with_session
+from ..phones import _answering
+from ._agents import CallAgents
 from ._session import Session
 
 _WAITING_MESSAGES = 1024
@@ -33,6 +35,9 @@ def attach_user_actors(session: Session, graph: Graph) -> None:
         if actor not in watchers[:place]:
             edges = [edge for edge, actors in graph.watch.items() if actor in actors]
             _start_watcher(session, actor, edges)
+    if session.options.voicemail.detect:
+        cast(CallAgents, session._agents).current.enters_later = True
+        _start_watcher(session, _answering.detect_answer, _answering.EDGES)
     session._state.hub.watcher = channels.watchers.of("events")
 
 
