@@ -2,39 +2,55 @@
 
 import base64
 import hmac
-from collections.abc import Iterator, Mapping
-from urllib.parse import urlsplit
+import itertools
+import re
+from collections.abc import Mapping
+from urllib.parse import parse_qsl
 
 from ... import _access
 from ..._http import Refusal, Request
 from ..._settings import Settings
+from .accounts import TwilioAccount
+from .base import host_spellings, public_place
+from .relay import RELAYED_FOR
+
+_HASHES = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
 
 
 def authorize(request: Request, settings: Settings) -> Mapping[str, str]:
     if settings.twilio is None:
         hint = "; to take Twilio's signature instead, set TWILIO_AUTH_TOKEN"
         return _access.authorize(request, settings, hint=hint)
+    return require_signature(request, settings)
+
+
+def require_signature(request: Request, settings: Settings) -> Mapping[str, str]:
     _access.check_origin(request, settings)
-    check_signature(request, settings.twilio.auth_token, settings.public_url)
+    signed_base(request, settings)
     return {}
 
 
-def check_signature(request: Request, auth_token: str, public_url: str | None) -> None:
-    given = request.headers.get("x-twilio-signature", "")
-    for url in _twilio_urls(request, public_url):
-        digest = hmac.digest(auth_token.encode(), url.encode(), "sha1")
-        if _access.same_secret(given, base64.b64encode(digest).decode()):
-            return
+def signed_base(request: Request, settings: Settings) -> str:
+    """The `http` or `https` address of our routes that Twilio signed, or raise `Refusal`."""
+    host, prefix = public_place(request, settings)
+    if not settings.public_url and RELAYED_FOR in request.headers:
+        host, slash, rest = request.headers[RELAYED_FOR].partition("/")
+        prefix = slash + rest
+    fields = sorted(set(parse_qsl(request.body.decode(errors="replace"), keep_blank_values=True)))
+    form = "".join(name + value for name, value in fields)
+    scheme = "http" if request.method == "POST" else "ws"
+    for secure, name, end in itertools.product(("s", ""), host_spellings(host), ("", "/")):
+        text = f"{scheme}{secure}://{name}{prefix}{request.path}{end}{form}"
+        if settings.twilio is not None and _is_signed(text, request.headers, settings.twilio):
+            return f"http{secure}://{host}{prefix}"
     raise Refusal(403, "signature", "Twilio's signature is missing, or is for another URL")
 
 
-def _twilio_urls(request: Request, public_url: str | None) -> Iterator[str]:
-    """The spellings of the TwiML's URL that Twilio may have signed."""
-    if public_url:
-        host, prefix = urlsplit(public_url)[1:3]
-    else:
-        host, prefix = request.headers.get("host", ""), request.prefix
-    bare = host.removesuffix(":443")
-    for start in (f"wss://{bare}", f"wss://{bare}:443", f"ws://{host}"):
-        for end in ("", "/"):
-            yield f"{start}{prefix.rstrip('/')}{request.path}{end}"
+def _is_signed(text: str, headers: Mapping[str, str], account: TwilioAccount) -> bool:
+    how = headers.get("x-twilio-webhooks-signature-settings", "")
+    named = re.search(r"algorithm\s*=\s*(\w+)", how)
+    if (algorithm := _HASHES.get(named[1].upper() if named else "HMAC_SHA1")) is None:
+        return False
+    secret = account.signing_key if how and account.signing_key else account.auth_token
+    wanted = base64.b64encode(hmac.digest(secret.encode(), text.encode(), algorithm)).decode()
+    return _access.same_secret(headers.get("x-twilio-signature", ""), wanted)

@@ -1,18 +1,17 @@
-"""Changing a live call through Twilio's REST API."""
+"""Twilio's REST API for calls, and the TwiML that we give it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
+from typing import Any
 
-import httpx
-import trio
 from attrs import frozen
 
-from ...._net.tls import shared_tls
 from ....actors.core.runtime import Runtime
 from ....actors.errors import TrioAgentError
 from .accounts import TwilioAccount
+from .api import CarrierError, call_api
 
-_TIMEOUT = 10.0
+ENDED = ("completed", "busy", "no-answer", "failed", "canceled")
 
 
 def dial_twiml(destination: str) -> str:
@@ -25,25 +24,44 @@ def dial_twiml(destination: str) -> str:
     return f"<Response><Dial>{target}</Dial></Response>"
 
 
-@frozen
-class RemoteCall:
-    account_sid: str
-    call_sid: str
+def stream_twiml(url: str, keys: str = "") -> str:
+    """TwiML that presses any keys, and then streams the call to `url`."""
+    play = f'<Play digits="{escape(keys)}" />' if keys else ""
+    return f'<Response>{play}<Connect><Stream url="{escape(url)}" /></Connect></Response>'
 
-    async def update(
-        self, account: TwilioAccount, runtime: Runtime, change: Mapping[str, str]
-    ) -> None:
-        if not (self.account_sid.isalnum() and self.call_sid.isalnum()):
-            raise TrioAgentError("the stream's 'start' message named no valid account and call")
-        path = f"/2010-04-01/Accounts/{self.account_sid}/Calls/{self.call_sid}.json"
-        tls = await shared_tls(runtime)
-        login = (self.account_sid, account.auth_token)
+
+def conference_twiml(room: str) -> str:
+    """TwiML for each of two parties. When either leaves, the other's call ends too."""
+    settings = 'beep="false" endConferenceOnExit="true" startConferenceOnEnter="true"'
+    return f"<Response><Dial><Conference {settings}>{escape(room)}</Conference></Dial></Response>"
+
+
+@frozen
+class TwilioAPI:
+    account: TwilioAccount
+    account_sid: str
+    runtime: Runtime
+
+    async def create(self, fields: Mapping[str, str | Sequence[str]]) -> str:
+        """Start a call, and return its id if the answer had one."""
+        return str((await self._send("POST", None, data=fields)).get("sid") or "")
+
+    async def update(self, call_sid: str, **change: str) -> None:
+        await self._send("POST", call_sid, data=change)
+
+    async def has_ended(self, call_sid: str) -> bool:
+        """False too if Twilio does not say."""
         try:
-            with trio.fail_after(_TIMEOUT):
-                async with httpx.AsyncClient(verify=tls, auth=login, timeout=None) as client:
-                    answer = await client.post(account.api_url.rstrip("/") + path, data=change)
-        except (httpx.HTTPError, trio.TooSlowError) as error:
-            raise TrioAgentError(f"cannot reach Twilio's API: {type(error).__name__}") from None
-        if not answer.is_success:
-            said = answer.text.replace(account.auth_token, "***")[:300]
-            raise TrioAgentError(f"Twilio's API answered HTTP {answer.status_code}: {said}")
+            return (await self._send("GET", call_sid)).get("status") in ENDED
+        except CarrierError:
+            return False
+
+    async def _send(self, method: str, call_sid: str | None, **request: Any) -> dict[str, Any]:
+        if not (self.account_sid.isalnum() and (call_sid is None or call_sid.isalnum())):
+            message = "the stream's 'start' message named no valid account and call"
+            raise CarrierError(message, may_have_acted=False)
+        calls = "Calls" if call_sid is None else f"Calls/{call_sid}"
+        base, token = self.account.api_url.rstrip("/"), self.account.auth_token
+        url = f"{base}/2010-04-01/Accounts/{self.account_sid}/{calls}.json"
+        login = (self.account_sid, token)
+        return await call_api(self.runtime, "Twilio", token, method, url, auth=login, **request)
