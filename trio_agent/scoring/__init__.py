@@ -1,0 +1,1 @@
+"""Measures hearing and turn taking on labelled recordings, for `trio-agent score`."""
