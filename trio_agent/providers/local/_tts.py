@@ -31,6 +31,7 @@ class PiperTTS(LocalProvider["Voice"], SentenceTTS):
     """
 
     _kind = "tts"
+    takes_ssml = False
     recommended_options = MappingProxyType({"preemptive_generation.preemptive_tts": True})
 
     def __init__(

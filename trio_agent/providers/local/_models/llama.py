@@ -88,7 +88,9 @@ class Llama:
         templates = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
         self._template = templates.from_string(self._settings["chat_template"])
         self._tokenizer = Tokenizer(folder)
-        self._network = Network(folder / "model.onnx", threads)
+        # A read-only folder from the first release has only its slower graph.
+        name = "decoder.onnx" if (folder / "decoder.onnx").exists() else "model.onnx"
+        self._network = Network(folder / name, threads)
         self._context = min(context, int(config["max_position_embeddings"]))
         self._new_cache = partial(_Cache, self._network, config["vocab_size"])
         self._idle: list[_Cache] = []

@@ -3,7 +3,7 @@
 import json
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import ml_dtypes  # noqa: F401 (teaches numpy bfloat16)
 import numpy as np
@@ -12,7 +12,13 @@ import safetensors
 from .graph import Floats, GraphBuilder
 
 
-class Weights:
+class Weights(Protocol):
+    def get(self, name: str) -> Floats | None: ...
+
+    def __getitem__(self, name: str) -> Floats: ...
+
+
+class _Checkpoint:
     """A checkpoint's tensors, read and widened to 32 bits one at a time to save memory."""
 
     def __init__(self, folder: Path) -> None:
@@ -32,10 +38,13 @@ class Layers(GraphBuilder):
         super().__init__()
         self.weights, self.config = weights, config
 
-    def dense(self, value: str, name: str) -> str:
-        weight = self.weights[f"{name}.weight"]
+    def dense(self, value: str, *names: str) -> str:
+        """Several layers are joined into one product, with their results side by side."""
+        weight = np.concatenate([self.weights[f"{name}.weight"] for name in names])
+        biases = [bias for name in names if (bias := self.weights.get(f"{name}.bias")) is not None]
         # A convolution of width one is a matrix too.
-        return self.linear(value, weight.reshape(len(weight), -1), self.weights.get(f"{name}.bias"))
+        matrix = weight.reshape(len(weight), -1)
+        return self.linear(value, matrix, np.concatenate(biases) if biases else None)
 
     def parameters(self, name: str) -> list[str]:
         return [self.constant(self.weights[f"{name}.{part}"]) for part in ("weight", "bias")]
@@ -59,4 +68,4 @@ def open_checkpoint(source: Path, target: Path, model_type: str) -> tuple[Weight
         raise ValueError(f"its model_type is {config.get('model_type')!r}, not {model_type!r}")
     for settings in source.glob("*.json"):
         shutil.copyfile(settings, target / settings.name)
-    return Weights(source), config
+    return _Checkpoint(source), config

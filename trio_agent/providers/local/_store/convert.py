@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .checkpoint import Layers, open_checkpoint
-from .graph import FLOAT, INT32, INT64, GraphBuilder
+from .checkpoint import Layers, open_checkpoint, read_config
+from .graph import FLOAT, INT32, INT64
+from .upgrade import ReleasedWeights
 
 
 class _Whisper(Layers):
@@ -42,7 +43,8 @@ class _Whisper(Layers):
             value = self._attend_to_past(value, name, past, present)
             value = self._feed_forward(self._attend_to_audio(value, name, audio), name)
             outputs += present
-        last = self.norm(_last_position(self, value), "model.decoder.layer_norm")
+        last = self.op("Gather", value, self.integers(-1), axis=1)
+        last = self.norm(last, "model.decoder.layer_norm")
         self.op("Identity", self.linear(last, words), outputs=["logits"])
         self.save(path, outputs)
 
@@ -97,6 +99,8 @@ class _Whisper(Layers):
 
 
 class _Llama(Layers):
+    linear = Layers.fast_linear
+
     def decoder(self, path: Path) -> None:
         """``tokens`` in, the last one's ``logits`` out. The cache is extended in place."""
         words = self.weights["model.embed_tokens.weight"]
@@ -106,7 +110,7 @@ class _Llama(Layers):
         layers = range(self.config["num_hidden_layers"])
         for index in layers:
             value = self._feed_forward(self._attend(value, index, shared), f"model.layers.{index}")
-        last = self.norm(_last_position(self, value), "model.norm")
+        last = self.norm(self.op("Gather", value, self.integers(-1), axis=1), "model.norm")
         head = self.weights.get("lm_head.weight")
         self.op("Identity", self.linear(last, words if head is None else head), outputs=["logits"])
         self.save(path, ["logits", *(f"present_{part}{i}" for i in layers for part in "kv")])
@@ -137,7 +141,8 @@ class _Llama(Layers):
         normal = self.norm(value, f"{name}.input_layernorm")
         mixed = self.op(
             "GroupQueryAttention",
-            *self.queries_keys_values(normal, f"{name}.self_attn"),
+            self.dense(normal, *(f"{name}.self_attn.{part}_proj" for part in "qkv")),
+            *["", ""],
             *(self.input(f"past_{part}{index}", FLOAT, shape) for part in "kv"),
             *shared,
             outputs=[f"{name}.mixed", f"present_k{index}", f"present_v{index}"],
@@ -149,13 +154,9 @@ class _Llama(Layers):
 
     def _feed_forward(self, value: str, name: str) -> str:
         normal = self.norm(value, f"{name}.post_attention_layernorm")
-        gate = self.silu(self.dense(normal, f"{name}.mlp.gate_proj"))
-        wide = self.op("Mul", gate, self.dense(normal, f"{name}.mlp.up_proj"))
+        gate, up = self.halves(self.dense(normal, f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj"))
+        wide = self.op("Mul", self.silu(gate), up)
         return self.op("Add", value, self.dense(wide, f"{name}.mlp.down_proj"))
-
-
-def _last_position(graph: GraphBuilder, value: str) -> str:
-    return graph.op("Gather", value, graph.integers(-1), axis=1)
 
 
 def convert_whisper(source: Path, target: Path) -> None:
@@ -165,4 +166,11 @@ def convert_whisper(source: Path, target: Path) -> None:
 
 
 def convert_llama(source: Path, target: Path) -> None:
-    _Llama(*open_checkpoint(source, target, "llama")).decoder(target / "model.onnx")
+    _Llama(*open_checkpoint(source, target, "llama")).decoder(target / "decoder.onnx")
+
+
+def upgrade_llama(folder: Path, target: Path) -> None:
+    """From the slower graph of the first release, so that nothing is downloaded again."""
+    config = read_config(folder)
+    weights = ReleasedWeights(folder / "model.onnx", config["num_hidden_layers"])
+    _Llama(weights, config).decoder(target)

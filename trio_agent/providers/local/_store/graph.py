@@ -12,9 +12,9 @@ from onnx import TensorProto, helper, numpy_helper
 Floats = NDArray[np.float32]
 FLOAT, INT32, INT64 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
 _CONTRIB_OPS = {
-    "DynamicQuantizeMatMul",
     "Gelu",
     "GroupQueryAttention",
+    "MatMulIntegerToFloat",
     "MatMulNBits",
     "MultiHeadAttention",
     "RotaryEmbedding",
@@ -34,7 +34,7 @@ class GraphBuilder:
             ir_version=9,
         )
         self._graph = self._model.graph
-        self._evened: dict[str, tuple[str, str]] = {}
+        self._quantized: dict[str, tuple[str, str, str, str]] = {}
 
     def input(self, name: str, element: int, shape: Sequence[int | str]) -> str:
         self._graph.input.append(helper.make_tensor_value_info(name, element, shape))
@@ -69,6 +69,7 @@ class GraphBuilder:
         scales = np.maximum(np.abs(blocks).max(axis=2, keepdims=True), 1e-12) / 127
         levels = (np.rint(blocks / scales) + 128).astype(np.uint8)
         product = self.op(
+            "MatMulIntegerToFloat",
             "MatMulNBits",
             value,
             self.constant(levels),
@@ -84,25 +85,37 @@ class GraphBuilder:
     def fast_linear(self, value: str, weight: Floats, bias: Floats | None = None) -> str:
         """Like ``linear`` for one sequence, but two or three times as fast on many positions.
 
-        That kernel has one scale for all of ``value``. So each position is scaled to the same
-        length, and each block is rotated, which spreads a huge activation over all its numbers.
+        That kernel has only one scale for each position and each row of ``weight``. So both are
+        first rotated, block by block, which spreads a huge number over its whole block.
         """
         rows, columns = weight.shape
         rotation = _hadamard(math.gcd(columns, _BLOCK))
-        if value not in self._evened:
-            length = self.op("ReduceL2", value, axes=[2])
-            flat = self.op(
-                "Reshape", self.op("Div", value, length), self.integers(-1, len(rotation))
-            )
-            rotated = self.op("MatMul", flat, self.constant(rotation))
-            self._evened[value] = self.op("Reshape", rotated, self.integers(1, -1, columns)), length
-        evened, length = self._evened[value]
+        if value not in self._quantized:
+            self._quantized[value] = self._quantize(value, rotation, columns)
+        rounded, step, zero, peak = self._quantized[value]
         weight = (weight.reshape(-1, len(rotation)) @ rotation).reshape(rows, columns)
         scales = np.maximum(np.abs(weight).max(axis=1), 1e-12) / _SEVEN_BITS
         levels = self.constant(np.rint(weight.T / scales).astype(np.int8))
-        product = self.op("DynamicQuantizeMatMul", evened, levels, self.constant(scales))
-        product = self.op("Mul", product, length)
+        product = self.op(
+            "MatMulIntegerToFloat", rounded, levels, step, self.constant(scales), zero
+        )
+        product = self.op("Mul", product, peak)
         return product if bias is None else self.op("Add", product, self.constant(bias))
+
+    def _quantize(self, value: str, rotation: Floats, columns: int) -> tuple[str, str, str, str]:
+        """Each position by its own peak, so that no result depends on what is computed with it."""
+        blocks = self.op("Reshape", value, self.integers(-1, len(rotation)))
+        blocks = self.op("MatMul", blocks, self.constant(rotation))
+        rotated = self.op("Reshape", blocks, self.integers(1, -1, columns))
+        peak = self.op("ReduceMax", self.op("Abs", rotated), axes=[2])
+        step = self.constant(np.array(1 / 127, np.float32))
+        zero = self.constant(np.array(128, np.uint8))
+        return (
+            self.op("QuantizeLinear", self.op("Div", rotated, peak), step, zero),
+            step,
+            zero,
+            peak,
+        )
 
     def silu(self, value: str) -> str:
         return self.op("Mul", value, self.op("Sigmoid", value))

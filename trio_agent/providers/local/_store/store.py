@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import attrs
@@ -17,8 +17,8 @@ from trio_agent.actors.errors import ConfigError
 from .catalog import Kind, Source, resolve
 from .fetch import fetch, sha256
 
-_FORMAT = 1
-"""Raise this when the converted graphs change, so that old ones are made again."""
+_FORMATS = (1, 2)
+"""2 marks a language model that only has `decoder.onnx`, which the first release cannot load."""
 _MANIFEST = "trio-agent-model.json"
 _LOCK_TIMEOUT = 3600
 _EXTRA = ("filelock", "huggingface_hub", "jinja2", "onnx", "onnxruntime", "piper", "tokenizers")
@@ -53,7 +53,7 @@ class Store:
         if (isinstance(model, Path) or ready.name != model) and (ready / _MANIFEST).is_file():
             if not _is_whole(ready, kind):
                 raise ConfigError(f"{ready} is damaged, outdated or not a {kind} model")
-            return ready
+            return self._upgraded(ready)
         return self.install(resolve(model, kind))
 
     def install(self, source: Source) -> Path:
@@ -65,6 +65,14 @@ class Store:
                 # Another process may have done it while this one waited.
                 if not _is_whole(folder, source.kind):
                     _build(source, folder, scratch)
+        return self._upgraded(folder)
+
+    def _upgraded(self, folder: Path) -> Path:
+        """A language model of the first release gains the faster graph, if the folder allows."""
+        if _lacks_fast_graph(folder) and os.access(folder, os.W_OK):
+            with suppress(ConfigError, ValueError), self._locked(folder.name) as scratch:
+                if _lacks_fast_graph(folder):
+                    _add_fast_graph(folder, scratch)
         return folder
 
     def installed(self) -> dict[str, int]:
@@ -110,7 +118,7 @@ def _is_whole(folder: Path, kind: Kind | None) -> bool:
     try:
         manifest = json.loads((folder / _MANIFEST).read_text("utf-8"))
         return (
-            manifest["format"] == _FORMAT
+            manifest["format"] in _FORMATS
             and kind in (None, manifest["kind"])
             and all(sha256(folder / name) == known for name, known in manifest["files"].items())
         )
@@ -128,12 +136,33 @@ def _build(source: Source, folder: Path, scratch: Path) -> None:
     downloads.mkdir(exist_ok=True)
     _convert(source, fetch(source, downloads), staged)
     files = {file.name: sha256(file) for file in sorted(staged.iterdir())}
-    manifest = {"format": _FORMAT, "kind": source.kind, "files": files}
+    manifest = {"format": 2 if source.kind == "llm" else 1, "kind": source.kind, "files": files}
     (staged / _MANIFEST).write_text(json.dumps(manifest, indent=2), "utf-8")
     if folder.exists():
         _discard(folder, set(files))
     staged.rename(folder)
     shutil.rmtree(scratch)
+
+
+def _lacks_fast_graph(folder: Path) -> bool:
+    manifest = json.loads((folder / _MANIFEST).read_text("utf-8"))
+    return manifest["kind"] == "llm" and "decoder.onnx" not in manifest["files"]
+
+
+def _add_fast_graph(folder: Path, scratch: Path) -> None:
+    """The old graph stays, unlisted, for an older trio-agent that shares the folder."""
+    from .convert import upgrade_llama
+
+    print(f"Making {folder.name} faster, once...", file=sys.stderr, flush=True)
+    scratch.mkdir(exist_ok=True)
+    upgrade_llama(folder, scratch / "decoder.onnx")
+    manifest = json.loads((folder / _MANIFEST).read_text("utf-8"))
+    del manifest["files"]["model.onnx"]
+    manifest["files"]["decoder.onnx"] = sha256(scratch / "decoder.onnx")
+    (scratch / _MANIFEST).write_text(json.dumps(manifest, indent=2), "utf-8")
+    for name in ("decoder.onnx", _MANIFEST):
+        shutil.move(scratch / name, folder / name)
+    scratch.rmdir()
 
 
 def _discard(folder: Path, expected: set[str]) -> None:
