@@ -96,12 +96,13 @@ def test_a_released_model_that_cannot_be_written_to_serves_as_it_is(
     assert not (released / "decoder.onnx").exists()
 
 
-def test_a_huge_activation_does_not_round_other_positions_away(tmp_path):
+@pytest.mark.parametrize("linear", [GraphBuilder.linear, GraphBuilder.fast_linear])
+def test_a_huge_activation_does_not_round_other_positions_away(tmp_path, linear):
     random, graph = np.random.default_rng(0), GraphBuilder()
     weight = random.normal(size=(40, 96)).astype(np.float32)
     value = random.normal(size=(1, 5, 96)).astype(np.float32)
     value[0, 0, 3] = 5000
-    output = graph.fast_linear(graph.input("value", FLOAT, [1, "positions", 96]), weight)
+    output = linear(graph, graph.input("value", FLOAT, [1, "positions", 96]), weight)
     graph.save(tmp_path / "graph.onnx", [output])
     (product,) = Network(tmp_path / "graph.onnx", 1).run({"value": value})
     exact = value @ weight.T

@@ -69,7 +69,6 @@ class GraphBuilder:
         scales = np.maximum(np.abs(blocks).max(axis=2, keepdims=True), 1e-12) / 127
         levels = (np.rint(blocks / scales) + 128).astype(np.uint8)
         product = self.op(
-            "MatMulIntegerToFloat",
             "MatMulNBits",
             value,
             self.constant(levels),
