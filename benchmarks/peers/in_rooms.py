@@ -167,7 +167,7 @@ async def trial(agent: str, calls: int, cycles: int, core: int) -> dict:
     return {
         "calls": calls,
         # The path through a room, both ways, takes up to half a second of its own.
-        "holds": is_whole and max(replies + stops) <= DEADLINE + 0.5,
+        "holds": is_whole and float(max(replies + stops)) <= DEADLINE + 0.5,
         "cpu_ms": 1000 * (cpu - cpu_before) / seconds / calls,
         "memory_mb": (memory - idle_memory) / calls,
         "total_memory_mb": memory,
