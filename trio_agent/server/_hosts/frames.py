@@ -1,7 +1,7 @@
 """WebSocket frames for a server, with no I/O.
 
 wsproto reads and writes them. The exception is the frame that comes fifty times a second, a whole
-short message, which is unmasked here in a fifth of the time.
+short message, which is unmasked here in a quarter of the time.
 """
 
 from collections.abc import Iterator

@@ -1,25 +1,39 @@
-// One call: the microphone, the speaker and the socket. It knows nothing of the page.
+// One call: the microphone, and a connection to the server. It knows nothing of the page.
 
-const MAX_UNSENT = 256 * 1024;
+import { SocketConnection } from "./socket.js";
+import { WebRTCConnection } from "./webrtc.js";
+
+const ANSWER_TIMEOUT = 45_000;
+const GOODBYE_TIMEOUT = 2_000;
 
 export class Call {
-  #listeners; #context; #microphone; #node; #socket;
+  #listeners; #microphone; #connection; #timer;
   #started = false;
   #ended = false;
   #waiting = [];
 
-  /** `listeners` has `event(event)`, `levels({user, agent})`, `notice(text)` and `ended(why, unsent)`. */
+  /** `listeners` has `event(event)`, `levels({user, agent})`, `notice(text)` and `ended(why)`. */
   constructor(listeners) {
     this.#listeners = listeners;
   }
 
   async open({ microphone }) {
+    if (!window.isSecureContext) return this.#end("Audio needs HTTPS, or an address on localhost.");
+    if (microphone) await this.#openMicrophone();
+    if (this.#ended) return this.#stopMicrophone();
+    this.#timer = setTimeout(() => this.#end("The server did not answer."), ANSWER_TIMEOUT);
+    const wanted = new URLSearchParams(location.hash.slice(1)).get("transport");
+    const kinds = wanted === "websocket" ? [SocketConnection] : [WebRTCConnection, SocketConnection];
+    const listeners = {
+      event: (event) => this.#take(event),
+      levels: (peaks) => this.#ended || this.#listeners.levels(peaks),
+      closed: (why) => this.#end(why),
+    };
     try {
-      if (!window.isSecureContext) throw new Error("Audio needs HTTPS, or an address on localhost.");
-      if (microphone) await this.#openMicrophone();
-      if (!this.#ended) await this.#openAudio();
-      if (!this.#ended) this.#connect();
-      else this.#release();
+      for (const Kind of kinds) {
+        this.#connection = new Kind(listeners);
+        if ((await this.#connection.open(this.#microphone)) || this.#ended) break;
+      }
     } catch (error) {
       this.#end(error.message);
     }
@@ -30,7 +44,7 @@ export class Call {
   }
 
   send(message) {
-    if (this.#started) this.#socket.send(JSON.stringify(message));
+    if (this.#started) this.#connection.send(message);
     else this.#waiting.push(message);
   }
 
@@ -38,9 +52,12 @@ export class Call {
     this.#microphone?.getAudioTracks().forEach((track) => (track.enabled = !muted));
   }
 
+  /** The call is over at once. The server gets a moment more, to say what was heard last. */
   hangUp() {
-    if (this.#started) this.send({ type: "hang_up" });
-    else this.#end("");
+    if (!this.#started) return this.#end("");
+    this.#connection.send({ type: "hang_up" });
+    this.#connection.silence();
+    this.#end("", GOODBYE_TIMEOUT);
   }
 
   async #openMicrophone() {
@@ -48,87 +65,30 @@ export class Call {
     try {
       this.#microphone = await navigator.mediaDevices.getUserMedia({ audio });
     } catch (error) {
-      this.#listeners.notice(`No microphone (${error.message}). You can still type.`);
+      if (!this.#ended) this.#listeners.notice(`No microphone (${error.message}). You can still type.`);
     }
   }
 
-  async #openAudio() {
-    const listen = (options) => {
-      this.#context = new AudioContext(options);
-      return this.#microphone && this.#context.createMediaStreamSource(this.#microphone);
-    };
-    let source;
-    try {
-      source = listen({ sampleRate: 24000 });
-    } catch {
-      // Some browsers cannot resample a microphone.
-      this.#context?.close();
-      source = listen({});
-    }
-    await this.#context.audioWorklet.addModule(new URL("worklet.js", import.meta.url));
-    this.#node = new AudioWorkletNode(this.#context, "line", { outputChannelCount: [1] });
-    this.#node.port.onmessage = ({ data }) => this.#fromAudio(data);
-    source?.connect(this.#node);
-    this.#node.connect(this.#context.destination);
-    this.#context.resume();
+  #stopMicrophone() {
+    this.#microphone?.getTracks().forEach((track) => track.stop());
   }
 
-  #address() {
-    const url = new URL(`../ws${location.search}`, import.meta.url);
-    const token = new URLSearchParams(location.hash.slice(1)).get("token");
-    if (token) url.searchParams.set("token", token);
-    url.searchParams.set("sample_rate", this.#context.sampleRate);
-    url.searchParams.set("drop_audio", 1);
-    return url.href;
-  }
-
-  #connect() {
-    let opened = false;
-    this.#socket = new WebSocket(this.#address().replace(/^http/, "ws"));
-    this.#socket.binaryType = "arraybuffer";
-    this.#socket.onopen = () => (opened = true);
-    this.#socket.onmessage = ({ data }) => this.#fromServer(data);
-    this.#socket.onclose = async ({ code, reason }) => {
-      if (this.#ended) return;
-      if (!opened) this.#end(await this.#askWhy());
-      else this.#end(code === 1000 ? "" : reason || "The connection was lost.");
-    };
-  }
-
-  // A browser hides the answer to a failed handshake, so ask again over plain HTTP.
-  async #askWhy() {
-    const answer = await fetch(this.#address()).catch(() => null);
-    const explained = answer && answer.status !== 426 && answer.headers.get("content-type")?.startsWith("text/plain");
-    return explained ? (await answer.text()).trim() : "The server cannot be reached.";
-  }
-
-  #fromServer(data) {
-    if (typeof data !== "string") return this.#node.port.postMessage({ pcm: data }, [data]);
-    const event = JSON.parse(data);
-    if (event.type === "drop_audio") this.#node.port.postMessage({ drop: event.sample });
+  #take(event) {
     if (event.type === "call_started") {
+      clearTimeout(this.#timer);
       this.#started = true;
       this.#waiting.splice(0).forEach((message) => this.send(message));
     }
     this.#listeners.event(event);
   }
 
-  #fromAudio({ pcm, peaks, position }) {
-    if (!this.#started || this.#socket.readyState !== WebSocket.OPEN) return;
-    if (!pcm) return this.send({ type: "position", sample: position });
-    if (this.#socket.bufferedAmount < MAX_UNSENT) this.#socket.send(pcm);
-    this.#listeners.levels(peaks);
-  }
-
-  #release() {
-    this.#socket?.close();
-    this.#microphone?.getTracks().forEach((track) => track.stop());
-    if (this.#context?.state !== "closed") this.#context?.close();
-  }
-
-  #end(why) {
-    this.#release();
-    if (!this.#ended) this.#listeners.ended(why, this.#waiting);
+  #end(why, linger = 0) {
+    clearTimeout(this.#timer);
+    this.#stopMicrophone();
+    if (linger) this.#timer = setTimeout(() => this.#connection.close(), linger);
+    else this.#connection?.close();
+    if (this.#ended) return;
     this.#ended = true;
+    this.#listeners.ended(why);
   }
 }

@@ -1,18 +1,36 @@
 import { Call } from "./call.js";
-import { Captions, replyLatency, seconds } from "./captions.js";
+import { Captions, callerWait, seconds } from "./captions.js";
 
 const $ = (id) => document.getElementById(id);
 const LABELS = { off: "Ready", connecting: "Connecting", initializing: "Starting", listening: "Listening", thinking: "Thinking", speaking: "Speaking" };
 const BARS = 250; // Of 80 ms each.
 
-let call = null;
-let levels = [];
+const SECOND_CLICK = 600;
+const HINTS = {
+  off: "Press Talk and say something, or type below.\nYou can interrupt the agent at any time.",
+  connecting: "Calling the agent…",
+  voice: "Say something, or type below.\nYou can interrupt the agent at any time.",
+  text: "Type a message below.",
+};
 
-function setState(state) {
+let call = null;
+let captions = null;
+let levels = [];
+let muted = false;
+let endedAt = -Infinity;
+
+function setState(state = document.body.dataset.state) {
+  const isHeard = call?.hasMicrophone && !muted;
+  const deaf = state === "listening" && !isHeard && (muted ? "Muted" : "Waiting for text");
   document.body.dataset.state = state;
-  $("state").textContent = LABELS[state] ?? state;
+  document.body.toggleAttribute("data-deaf", Boolean(deaf));
+  $("state").textContent = deaf || (LABELS[state] ?? state);
   $("talk").textContent = state === "off" ? "Talk" : "Hang up";
+  $("mute").textContent = muted ? "Unmute" : "Mute";
+  $("mute").classList.toggle("muted", muted);
+  if (!call && document.activeElement === $("mute")) $("talk").focus();
   $("mute").hidden = !call?.hasMicrophone;
+  $("hint").textContent = HINTS[state] ?? (isHeard ? HINTS.voice : HINTS.text);
 }
 
 function showLatency(latencies) {
@@ -51,29 +69,31 @@ function drawLevels() {
 }
 
 function start({ microphone }) {
-  const captions = new Captions($("captions"));
+  const own = (captions = new Captions($("captions")));
+  let isOver = false;
   const latencies = [];
   levels = [];
   $("notice").textContent = microphone ? "" : "The microphone is off for this call.";
   $("cuts").textContent = 0;
-  $("mute").ariaPressed = false;
+  muted = false;
   showLatency(latencies);
   call = new Call({
     levels: showLevels,
     notice: (text) => ($("notice").textContent = text),
     event(event) {
-      captions.show(event);
+      own.show(event);
+      if (isOver) return;
       if (event.type === "agent_state_changed") setState(event.new_state);
       if (event.type === "playback_finished" && event.interrupted) $("cuts").textContent++;
-      const latency = event.type === "conversation_item_added" ? replyLatency(event.item) : undefined;
+      const latency = event.type === "conversation_item_added" ? callerWait(event.item) : undefined;
       if (latency === undefined) return;
       latencies.push(latency);
       showLatency(latencies);
     },
-    ended(why, unsent) {
-      call = null;
+    ended(why) {
+      [call, isOver, muted, endedAt] = [null, true, false, performance.now()];
       $("notice").textContent = why;
-      $("text").value ||= unsent.map((message) => message.text).join(" ");
+      $("text").value = [...own.end(), $("text").value].join(" ").trim();
       $("orb").style.setProperty("--level", 0);
       setState("off");
     },
@@ -82,23 +102,31 @@ function start({ microphone }) {
   call.open({ microphone });
 }
 
-$("talk").onclick = () => (call ? call.hangUp() : start({ microphone: true }));
+// The button changes its meaning under the pointer, so a second click is not a new wish.
+$("talk").onclick = ({ detail }) => {
+  if (detail > 1) return;
+  if (call) call.hangUp();
+  else if (performance.now() - endedAt > SECOND_CLICK || $("notice").textContent) start({ microphone: true });
+};
+$("talk").onkeydown = (key) => key.repeat && key.key !== "Tab" && key.preventDefault();
 
 $("mute").onclick = () => {
-  const muted = $("mute").ariaPressed !== "true";
-  $("mute").ariaPressed = muted;
-  call?.mute(muted);
+  call?.mute((muted = !muted));
+  setState();
 };
 
 $("typing").onsubmit = (submission) => {
   submission.preventDefault();
   const text = $("text").value.trim();
   if (!text) return;
-  $("text").value = "";
   if (!call) start({ microphone: false });
-  if (call) call.send({ type: "text", text });
-  else $("text").value = text;
+  if (!call) return;
+  $("text").value = "";
+  captions.type(text);
+  call.send({ type: "text", text });
 };
 
+addEventListener("pagehide", () => call?.hangUp());
+setState("off");
 addEventListener("resize", drawLevels);
 drawLevels();

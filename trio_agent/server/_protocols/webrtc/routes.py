@@ -86,6 +86,14 @@ async def take_candidates(worker: Worker, request: Request) -> Response:
     return Response.json(200, {"status": "success"})
 
 
+async def hang_up(worker: Worker, request: Request) -> Response:
+    transport, _ = await _identify(worker, request)
+    if transport is None:
+        raise Refusal(400, "bad_request", "the body needs 'pc_id'")
+    transport.life.end("hang_up" if transport.answered else "no_connection")
+    return Response.json(200, {"status": "success"})
+
+
 async def _identify(
     worker: Worker, request: Request
 ) -> tuple["WebRTCTransport | None", Mapping[str, str]]:
@@ -150,7 +158,7 @@ def _check_origin(request: Request, settings: Settings) -> Mapping[str, str]:
     return {}
 
 
-_OFFER = {"GET": describe, "POST": take_offer, "PATCH": take_candidates}
+_OFFER = {"GET": describe, "POST": take_offer, "PATCH": take_candidates, "DELETE": hang_up}
 WEBRTC_ROUTES = [
     # These two ask for a token themselves, unless the request belongs to a live call.
     Route("/api/offer", _OFFER, authorize=_check_origin),
