@@ -15,7 +15,7 @@ CLIENT = """() => {
   window.seen = {};
   const keep = (name) => [name, (data) => (seen[name] ??= []).push(data ?? null)];
   const names = ["onUserTranscript", "onBotOutput", "onBotTtsText", "onBotStartedSpeaking",
-    "onBotStoppedSpeaking", "onUserStartedSpeaking", "onServerMessage", "onError", "onDisconnected"];
+    "onBotStoppedSpeaking", "onUserStartedSpeaking", "onServerMessage", "onError"];
   const callbacks = Object.fromEntries(names.map(keep));
   callbacks.onTrackStarted = (track, who) => {
     if (!who?.local && track.kind === "audio")

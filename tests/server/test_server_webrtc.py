@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 
 import pytest
+import soxr
 import trio
 
 aiortc = pytest.importorskip("aiortc")
@@ -16,7 +17,8 @@ aiortc = pytest.importorskip("aiortc")
 from server_kit import COUNTING, eventually, get, scripted_graph, serving, texts, tone  # noqa: E402
 from webrtc_kit import Caller, post, webrtc_call  # noqa: E402
 
-from trio_agent import Agent, ConfigError  # noqa: E402
+from trio_agent import Agent, ConfigError, open_runtime  # noqa: E402
+from trio_agent.demo.clips import make_clip  # noqa: E402
 from trio_agent.providers.scripted import ScriptedLLM  # noqa: E402
 from trio_agent.server import Settings, sign_token  # noqa: E402
 from trio_agent.server._protocols.webrtc import routes, transport  # noqa: E402
@@ -257,3 +259,24 @@ async def test_fifty_calls_leave_no_thread_socket_or_memory(monkeypatch):
     # The event loops hold on to the last thing that they ran.
     assert after[:2] == before[:2] and max(after[2].values(), default=0) <= 1
     assert all(f'"{reason}"' in ended for reason in ("hang_up", "connection_lost", "no_connection"))
+
+
+@pytest.mark.models
+async def test_with_5_percent_of_packets_lost_each_way_the_words_are_the_same():
+    said = "Please book a table for seven people on Friday, and send me the address."
+
+    async def words_heard(loss):
+        async with webrtc_call(server, loss=loss) as caller:
+            caller.microphone.say(speech)
+            item = (await caller.until("conversation_item_added"))["item"]
+            await caller.until("playback_finished")
+        return re.findall(r"\w+", item["text"].lower().replace("7", "seven")), caller
+
+    async with open_runtime() as runtime:
+        clip = await make_clip(said, runtime)
+    speech = soxr.resample(clip.samples, clip.sample_rate, 48000)
+    graph = scripted_graph(vad="local", stt="local", options={"endpointing.min_delay": 1.0})
+    async with serving(graph=graph) as server:
+        (clean, _), (lossy, caller) = await words_heard(0.0), await words_heard(0.05)
+    assert clean == lossy == re.findall(r"\w+", said.lower())
+    assert caller.relay.dropped > 15 and caller.loud_at

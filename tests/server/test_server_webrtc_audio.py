@@ -1,4 +1,4 @@
-"""Opus, reordering and loss, with no network."""
+"""Opus, reordering, loss and RTVI's sentences, with no network."""
 
 import random
 
@@ -10,6 +10,7 @@ pytest.importorskip("aiortc")
 
 from trio_agent.server._protocols.webrtc.audio import Packet, ReceiveBuffer, SendBuffer
 from trio_agent.server._protocols.webrtc.rtp import RTPSession
+from trio_agent.server._protocols.webrtc.rtvi import EventTranslator
 
 
 def packets_of(samples, first=65530):
@@ -76,6 +77,27 @@ def test_audio_that_is_taken_back_is_never_sent_and_silence_stays_silent():
     payloads += [sender.next_packet() for _ in range(95)]
     pcm = heard(in_order([Packet(n, n * 960, each) for n, each in enumerate(payloads)]))
     assert np.abs(pcm[800:1600]).max() > 6000 and np.abs(pcm[4800:]).max() < 20
+
+
+@pytest.mark.parametrize(
+    ("history", "shown"),
+    [
+        ("One. Two", ["One.", "Two"]),
+        ("One. Two three.", ["One.", "Two three."]),
+        (None, ["One.", "Two"]),
+    ],
+)
+def test_an_rtvi_client_is_shown_what_history_keeps_of_a_cut_reply(history, shown):
+    item = {"type": "conversation_item_added", "item": {"role": "assistant", "text": history}}
+    events = [
+        *({"type": "agent_transcript", "text": word} for word in ["One.", " Two", " three."]),
+        {"type": "playback_finished", "interrupted": True},
+        *([item] if history else []),
+        {"type": "playback_started", "reason": "floor_free"},
+    ]
+    translator = EventTranslator()
+    sent = [message for event in events for message in translator.translate(event)]
+    assert [m["data"]["text"] for m in sent if m["type"] == "bot-transcription"] == shown
 
 
 def test_reports_tell_of_loss_and_measure_the_round_trip():

@@ -4,10 +4,12 @@ import argparse
 import gc
 import logging
 import sys
+from functools import partial
 from pathlib import Path
 
 import trio
 
+from .._config.reload import reload_on_change
 from ..actors.core.channels import open_service_nursery
 from ..actors.errors import ConfigError
 from ..graph import Graph
@@ -20,6 +22,7 @@ _LIMITS = {
     "max_duration": (float, "SECONDS", "the longest call"),
     "idle_timeout": (float, "SECONDS", "end a call in which nothing has happened for this long"),
     "drain_timeout": (float, "SECONDS", "how long calls may go on after SIGTERM"),
+    "stall_timeout": (float, "SECONDS", "how long to wait for audio that stops in mid-turn"),
     "max_message_size": (int, "BYTES", "the largest message from a client"),
     "max_audio_ahead": (
         float,
@@ -35,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     add("--port", type=int, default=8080, help="0 picks a free one (default: %(default)s)")
     add("--out", type=Path, metavar="DIR", help="record each call in a folder under DIR")
+    add("--reload", action="store_true", help="give new calls the new code when a file changes")
     add("--log-level", default="info", choices=["debug", "info", "warning", "error"])
     add = parser.add_argument_group(
         "access", "The token is read from TRIO_AGENT_TOKEN."
@@ -63,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
     graph = load_graph(args)  # First, because it also reads `.env`.
     limits = {name: getattr(args, name) for name in _LIMITS}
     limits["max_load"] = args.max_load or None
+    if args.reload and args.graph is None:
+        raise ConfigError("--reload needs a graph file to watch")
     if args.agent_name is not None and not args.livekit:
         raise ConfigError("--agent-name needs --livekit")
     livekit = LiveKitAccount.from_environment(agent_name=args.agent_name) if args.livekit else None
@@ -82,12 +88,12 @@ def run(args: argparse.Namespace) -> int:
         print(sign_token(settings.token or "", ttl=args.sign))
         return 0
     _log_as_json(args.log_level)
-    trio.run(_serve, graph, args.host, args.port, settings)
+    trio.run(_serve, graph, args, settings)
     return 0
 
 
-async def _serve(graph: Graph, host: str, port: int, settings: Settings) -> None:
-    stopped = trio.Event()
+async def _serve(graph: Graph, args: argparse.Namespace, settings: Settings) -> None:
+    stopped, host, port = trio.Event(), args.host, args.port
 
     async def run_server(task_status: trio.TaskStatus[object]) -> None:
         await serve(graph=graph, host=host, port=port, settings=settings, task_status=task_status)
@@ -95,12 +101,22 @@ async def _serve(graph: Graph, host: str, port: int, settings: Settings) -> None
 
     async with open_service_nursery() as nursery:
         server = await nursery.start(run_server)
+        if args.reload:
+            load = partial(load_graph, args)
+            await nursery.start(
+                reload_on_change, Path(args.graph), load, server._use_graph, _complain
+            )
+            logging.getLogger("trio_agent.server").info("watching for changes")
         # Otherwise every full collection walks the libraries and models, while audio waits.
         gc.freeze()
         if sys.stderr.isatty():
             link = f"{server.url}/" + ("#token=TOKEN, from --sign" if settings.token else "")
             print(f"To talk to the agent, open {link}", file=sys.stderr)
         await stopped.wait()
+
+
+def _complain(why: str) -> None:
+    logging.getLogger("trio_agent.server").error("not reloaded, so calls get the old code: %s", why)
 
 
 def _log_as_json(level: str) -> None:

@@ -52,6 +52,8 @@ class Limits:
     max_message_size: int = field(default=1 << 18, validator=_at_least(1024))
     max_audio_ahead: float = field(default=10.0, validator=_positive)
     """The limit on audio rate: how far a client may get ahead of real time."""
+    stall_timeout: float = field(default=5.5, validator=_positive)
+    """How long audio that stops in mid-turn is taken to be late, before the gap is silence."""
     send_buffer: int = field(default=1 << 20, validator=_at_least(1024))
     """What may wait for a client that has stopped reading."""
 

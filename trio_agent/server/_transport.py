@@ -1,6 +1,5 @@
 """What the server needs of every transport that it serves, however the caller is connected."""
 
-import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -14,7 +13,6 @@ from ..actors.core.runtime import CallContext
 from ..actors.messages import events
 from ..actors.ports import Transport
 from ._idle import IdleTime
-from ._logs import log
 from ._settings import Settings
 
 GOING_AWAY, POLICY_VIOLATION, TOO_BIG, INTERNAL_ERROR, REFUSED = 1001, 1008, 1009, 1011, 4403
@@ -151,9 +149,6 @@ class ServedTransport(Transport):
         self._idle.observe(event, trio.current_time())
         if isinstance(event, events.Closed):
             self._close_reason = event.reason
-        elif isinstance(event, events.ErrorOccurred):
-            level = logging.WARNING if event.recoverable else logging.ERROR
-            log("call error", level, source=event.source, error=event.message)
 
     def _now(self) -> float:
         return self.call.now() if self.call else 0.0

@@ -45,6 +45,13 @@ class Server:
         """
         await self._worker.drain(timeout)
 
+    async def _use_graph(self, graph: Graph) -> None:
+        """For new calls, once it has proved to work."""
+        await graph.prepare(self._worker.runtime)
+        graph.make_agent()
+        self._worker.graph = graph
+        log("reloaded")
+
     async def dial(
         self,
         to: str,

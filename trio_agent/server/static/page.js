@@ -108,7 +108,7 @@ $("talk").onclick = ({ detail }) => {
   if (call) call.hangUp();
   else if (performance.now() - endedAt > SECOND_CLICK || $("notice").textContent) start({ microphone: true });
 };
-$("talk").onkeydown = (key) => key.repeat && key.key !== "Tab" && key.preventDefault();
+$("talk").addEventListener("keydown", (key) => key.repeat && key.key === "Enter" && key.preventDefault());
 
 $("mute").onclick = () => {
   call?.mute((muted = !muted));

@@ -36,6 +36,8 @@ def caller_input(request: Mapping[str, Any]) -> list[CallerInput]:
 class EventTranslator:
     def __init__(self) -> None:
         self._sentence = ""
+        self._sent = ""
+        """The sentences of this message that have gone out."""
         self._sentences = 0
         self._is_replying = False
 
@@ -53,11 +55,22 @@ class EventTranslator:
                 yield from self._change_state(old, new)
             case {"type": "agent_transcript", "text": text}:
                 yield message("bot-tts-text", {"text": text.strip()})
-                self._sentence += text
-                if _SENTENCE_END.search(text):
+                if _SENTENCE_END.search(self._sentence):
                     yield from self._end_sentence()
-            case {"type": "playback_finished"} | {"type": "conversation_item_added"}:
+                self._sentence += text
+            case {"type": "playback_finished", "interrupted": True}:
+                # A word comes as it begins, so the last may not count as heard. History will say.
+                self._sentence = re.sub(r"\S*$", "", self._sentence)
+            case {"type": "playback_finished"}:
                 yield from self._end_sentence()
+            case {"type": "playback_started", "reason": reason} if reason != "next_segment":
+                yield from self._end_sentence()
+                self._sent = ""
+            case {"type": "conversation_item_added", "item": {"role": "assistant", "text": text}}:
+                if text.startswith(self._sent):
+                    self._sentence = text.removeprefix(self._sent)
+                yield from self._end_sentence()
+                self._sent = ""
             case {"type": "tool_started", "name": name}:
                 yield message("llm-function-call-started", {"function_name": name})
             case {"type": "error", "message": text, "recoverable": recoverable}:
@@ -78,6 +91,7 @@ class EventTranslator:
         if not (text := raw.strip()):
             return
         self._sentences += 1
+        self._sent += raw
         output = {
             "text": text,
             "aggregated_by": "sentence",
