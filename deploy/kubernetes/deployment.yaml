@@ -28,6 +28,9 @@ spec:
           args: [/app/graph.toml, --drain-timeout, "600"]
           ports:
             - {name: http, containerPort: 8080}
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: TRIO_AGENT_WORKER_URL, value: "http://$(POD_IP):8080"}
           envFrom:
             - secretRef: {name: trio-agent}
           resources:

@@ -14,4 +14,6 @@ spec:
           - {path: /, pathType: Exact, backend: {service: {name: trio-agent, port: {name: http}}}}
           - {path: /static, pathType: Prefix, backend: {service: {name: trio-agent, port: {name: http}}}}
           - {path: /ws, pathType: Exact, backend: {service: {name: trio-agent, port: {name: http}}}}
-          - {path: /twilio, pathType: Exact, backend: {service: {name: trio-agent, port: {name: http}}}}
+          - {path: /twilio, pathType: Prefix, backend: {service: {name: trio-agent, port: {name: http}}}}
+          - {path: /telnyx, pathType: Exact, backend: {service: {name: trio-agent, port: {name: http}}}}
+          - {path: /plivo, pathType: Exact, backend: {service: {name: trio-agent, port: {name: http}}}}

@@ -21,6 +21,7 @@ from ..actors.messages.events import (
     Event,
     PlaybackFinished,
 )
+from ..actors.messages.latency import caller_wait
 from ._http import Response
 
 _MAX_LABELS = 64
@@ -43,7 +44,7 @@ class ServerMetrics:
         )
         self._latency = self._histogram(
             "turn_latency_seconds",
-            "From the end of the caller's speech to the reply's first audio.",
+            "From the caller's last word to the agent's first sound.",
             *(0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5, 10),
         )
         self.gauge("tasks", "Trio tasks.", lambda: trio.lowlevel.current_statistics().tasks_living)
@@ -60,8 +61,8 @@ class ServerMetrics:
             case AgentFalseInterruption():
                 self._interruptions.labels("false").inc()
             case ConversationItemAdded(item=ChatMessage(metrics=times)):
-                if times.get("end_of_turn_delay") and "e2e_latency" in times:  # Not a greeting.
-                    self._latency.observe(times["e2e_latency"])
+                if (wait := caller_wait(times)) is not None:
+                    self._latency.observe(wait)
 
     def count_end(self, reason: str, duration: float) -> None:
         self._ended.labels(self._bounded(reason)).inc()

@@ -5,7 +5,6 @@ import socket
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from importlib import import_module
 from typing import Any
 
 import trio
@@ -18,6 +17,7 @@ from ...phones import DialResult
 from .._access import check_address
 from .._call import Handler
 from .._logs import log
+from .._protocols.carriers.dial import dial
 from .._routes import open_routed_worker
 from .._settings import Settings
 from .._worker import Worker
@@ -69,8 +69,7 @@ class Server:
         Whoever answers gets `agent`, or else `handler`, or else the server's own handler. `params`
         and `userdata` reach it on the `Call`, and are never sent to the carrier.
         """
-        dial = import_module("trio_agent.server._protocols.carriers.dial").dial
-        result: DialResult = await dial(
+        return await dial(
             self._worker,
             to,
             agent,
@@ -81,7 +80,6 @@ class Server:
             ring_timeout=ring_timeout,
             via=via,
         )
-        return result
 
 
 @asynccontextmanager

@@ -51,8 +51,7 @@ const because = (reason) => REASONS[reason] ?? plain(reason);
 
 /** From the caller's last word to this item's first sound, unless it ended no wait. */
 export function callerWait({ role, metrics }) {
-  const endedAWait = "handoff_delay" in (metrics ?? {}) || metrics?.end_of_turn_delay || metrics?.llm_node_ttft;
-  return role === "assistant" && endedAWait ? metrics.e2e_latency : undefined;
+  return role === "assistant" && "handoff_delay" in metrics ? metrics.e2e_latency : undefined;
 }
 
 function element(tag, className = "", text = "") {
@@ -120,7 +119,7 @@ export class Captions {
       case "user_turn_dropped": return this.#settleUser(event.transcript, "dropped", `Not answered: ${because(event.reason)}`);
       case "conversation_item_added": return this.#addItem(event.item);
       case "conversation_item_updated": return this.#updateItem(event.item);
-      case "metrics_collected": return event.metrics.type === "llm_metrics" && (this.#lastAsked = event.metrics.speech_id);
+      case "metrics_collected": return this.#noteRequest(event.metrics);
       case "playback_started": return this.#speech(event.speech_id);
       case "agent_transcript": return this.#speech(event.speech_id).firstChild.append(event.text);
       case "playback_paused": return this.#mark(event, "paused");
@@ -159,6 +158,10 @@ export class Captions {
 
   #speech(id) {
     return (this.#reply = this.#place(id));
+  }
+
+  #noteRequest({ type, speech_id }) {
+    if (type === "llm_metrics" && !["probe", "ask"].includes(speech_id)) this.#lastAsked = speech_id;
   }
 
   // A tool starts before the words that led to it are spoken, so they get their place first.

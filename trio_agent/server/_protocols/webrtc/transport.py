@@ -104,6 +104,7 @@ class WebRTCTransport(StreamTransport):
                 await trio.sleep(0.02)
         if not self._is_connected():
             self.life.end("no_connection")
+        self._choose_protocol()
         with trio.move_on_after(_READY_TIMEOUT):
             while self.life.ending is None and self._awaits_client_ready():  # noqa: ASYNC110
                 await trio.sleep(0.02)
@@ -160,6 +161,10 @@ class WebRTCTransport(StreamTransport):
             return False
         return peer.label is not None or not peer.expects_channel
 
+    def _choose_protocol(self) -> None:
+        if self._media is not None and (label := self._media.peer.label) is not None:
+            self._channel.is_rtvi = label != OWN_LABEL
+
     def _awaits_client_ready(self) -> bool:
         label = self._media.peer.label if self._media else None
         return label not in (None, OWN_LABEL) and not self._channel.is_client_ready
@@ -188,13 +193,12 @@ class WebRTCTransport(StreamTransport):
 
     def _exchange(self, media: Media, now: float) -> None:
         peer, life = media.peer, self.life
-        if peer.label is not None:
-            self._channel.is_rtvi = peer.label != OWN_LABEL
         if (pcm := media.receive()) is not None:
             life.heard_at = now
             if pcm and life.ending is None:
                 self._hear(pcm)
         for _ in range(len(peer.incoming.messages)):
+            self._choose_protocol()
             message = peer.incoming.messages.popleft()
             if len(message) > self.settings.limits.max_message_size:
                 life.end("message_too_big", TOO_BIG, "a message was too big")
