@@ -1,5 +1,12 @@
+import os
+import sys
+from pathlib import Path
+
 import pytest
 import trio.testing
+
+# The HTTP stand-ins build on OpenAI's.
+sys.path.append(str(Path(__file__).parents[1] / "openai_api"))
 
 
 @pytest.fixture
@@ -10,6 +17,6 @@ def clock():
 
 @pytest.fixture(autouse=True)
 def no_keys(monkeypatch):
-    for vendor in ("DEEPGRAM", "ASSEMBLYAI", "CARTESIA", "ELEVENLABS", "OVERLAP"):
-        monkeypatch.delenv(f"{vendor}_API_KEY", raising=False)
-    monkeypatch.delenv("OVERLAP_API_SECRET", raising=False)
+    for name in list(os.environ):
+        if name.upper().endswith(("_API_KEY", "_API_SECRET", "_PROXY")) or "LIVEKIT" in name:
+            monkeypatch.delenv(name)

@@ -5,12 +5,13 @@ from itertools import groupby
 import numpy as np
 import pytest
 import trio
+import vendor_gateway
 import vendor_listeners
 import vendor_overlap
 import vendor_speakers
 from vendor_servers import COUGH, speech
 from vendor_speakers import voiced
-from vendor_table import audio_of, each_vendor, frames, question, stream, use
+from vendor_table import VENDORS, audio_of, each_vendor, frames, question, stream, use
 
 from trio_agent.actors.core.channels import CallbackChannel, drain
 from trio_agent.actors.errors import ProviderError
@@ -92,7 +93,7 @@ async def test_a_warm_socket_that_died_is_replaced_before_the_next_use(clock, ve
         assert len(server.attempts) == 2
 
 
-@each_vendor("tts")
+@each_vendor("sonic", "elevenlabs")
 async def test_an_idle_close_is_mended_in_the_background(clock, vendor):
     async with vendor.serve() as server, vendor.opened(server) as opened:
         await trio.sleep(310)
@@ -185,7 +186,7 @@ async def test_deltas_join_verbatim_with_either_shape_of_words(clock, monkeypatc
     assert (final.text, final.start, final.end) == ("hello people", 0, pytest.approx(0.58))
 
 
-@each_vendor("tts")
+@each_vendor("sonic", "elevenlabs")
 @pytest.mark.parametrize(("stall", "contexts"), [(0.2, 1), (0.9, 2), (30, 2)])
 async def test_audio_and_word_times_run_on_across_a_stall(clock, vendor, stall, contexts):
     async with vendor.serve() as server, vendor.opened(server, sample_rate=16000) as opened:
@@ -196,7 +197,7 @@ async def test_audio_and_word_times_run_on_across_a_stall(clock, vendor, stall, 
     assert len({message["context_id"] for message in server.received}) == contexts
 
 
-@each_vendor("tts")
+@each_vendor("sonic", "elevenlabs")
 async def test_rapid_cuts_leak_no_audio_and_keep_to_the_limit_on_contexts(clock, vendor):
     async with vendor.serve() as server, vendor.opened(server) as opened:
         for _ in range(12):
@@ -273,7 +274,7 @@ async def test_asked_to_find_turns_it_uses_pauses_and_failing_that_gaps(clock, v
     assert ends == [("hello", 0.28), ("", 3.18)]
 
 
-@each_vendor("tts")
+@each_vendor("sonic", "elevenlabs", "livekit-tts")
 @pytest.mark.parametrize("fault", ["drop", "go_half_open"])
 @pytest.mark.parametrize("moment", [0.17, 0.22, 0.27, 0.32, 0.37])
 async def test_speech_that_breaks_off_goes_on_from_the_next_word(clock, vendor, fault, moment):
@@ -298,3 +299,86 @@ async def test_a_flood_that_nobody_reads_is_a_fault_and_not_a_leak(clock, monkey
     async with vendor.serve() as server, vendor.opened(server) as opened:
         with pytest.raises(ProviderError, match="far more was sent"):
             await opened.synthesize(text, CallbackChannel(lambda chunk: trio.sleep(2)), None)  # noqa: ASYNC105
+
+
+@each_vendor("stt")
+async def test_a_stream_that_answers_only_pings_is_noticed(clock, vendor):
+    talk = [SpeechStarted(0), *frames("book a table for two " * 3)]
+    async with vendor.serve() as server, vendor.opened(server, liveness=4) as opened:
+        server.stalled, began = True, trio.current_time()
+        with pytest.raises(ProviderError, match="no result came for 4 s") as caught:
+            await stream(opened.transcribe, [*talk, 4.1, *frames(0.1, start=5), 60])
+        assert caught.value.retryable and trio.current_time() - began < 5
+
+
+@each_vendor("flux")
+async def test_flux_is_held_to_that_without_a_vad_but_not_in_silence(clock, vendor):
+    async with vendor.serve() as server, vendor.opened(server) as opened:
+        server.stalled = True
+        assert await stream(opened.transcribe, [*frames(3), 7, *frames(3, start=3)]) == []
+        with pytest.raises(ProviderError, match="no result came"):
+            await stream(opened.transcribe, [*frames("no wait"), 7, *frames(0.1, start=1), 60])
+
+
+ERRORS = {
+    "scribe": {"message_type": "transcriber_error", "error": "on fire"},
+    "livekit-stt": {"type": "error", "code": 2006, "message": "on fire"},
+    "livekit-tts": {"type": "error", "message": "on fire"},
+    "aura": {"type": "Error", "description": "on fire"},
+}
+
+
+@pytest.mark.parametrize("name", ERRORS)
+async def test_an_error_in_mid_stream_is_worth_a_retry(clock, name):
+    vendor = VENDORS[name]
+    async with vendor.serve() as server, vendor.opened(server) as opened:
+        method, first = (
+            (opened.synthesize, ["Hi."])
+            if vendor.stage == "tts"
+            else (opened.transcribe, frames(1))
+        )
+        with pytest.raises(ProviderError, match="on fire") as caught:
+            await stream(method, [*first, 0.05, lambda _: server.peers[0].send(**ERRORS[name]), 9])
+        assert caught.value.retryable
+        await use(vendor, opened)
+
+
+@each_vendor("aura", "livekit-tts")
+async def test_without_context_ids_no_audio_of_a_cut_reaches_the_next_speech(clock, vendor):
+    async with vendor.serve() as server, vendor.opened(server) as opened:
+        for wait in (0, 0.01, 0.06, 1):
+            with trio.move_on_after(0.22):
+                await stream(opened.synthesize, ["a very long answer " * 20, 60])
+            await trio.sleep(wait)
+            await use(vendor, opened)
+        connections = len(server.attempts)
+        await use(vendor, opened)
+        assert len(server.attempts) == connections
+
+
+@each_vendor("aura", "livekit-tts")
+async def test_the_first_sentence_is_not_held_and_words_run_on(clock, vendor):
+    early = []
+    items = ["Hello there.", 0.3, lambda output: early.extend(drain(output)), "Goodbye."]
+    async with vendor.serve() as server, vendor.opened(server) as opened:
+        later = await stream(opened.synthesize, items)
+    assert np.array_equal(audio_of(early), voiced("Hello there.", 24000))
+    assert times(each for each in later if isinstance(each, Word)) == [("goodbye", 0.6, 0.9)]
+
+
+@each_vendor("aura", "livekit-tts")
+async def test_a_reply_without_audio_is_an_error(clock, monkeypatch, vendor):
+    for module in (vendor_speakers, vendor_gateway):
+        monkeypatch.setattr(module, "voiced", lambda *_: np.int16([]))
+    async with vendor.serve() as server, vendor.opened(server) as opened:
+        with pytest.raises(ProviderError, match="no audio"):
+            await stream(opened.synthesize, ["Hello."])
+
+
+@each_vendor("scribe")
+async def test_scribe_commits_when_the_vad_says_so_even_after_a_short_word(clock, vendor):
+    seen = []
+    items = [SpeechStarted(0), *frames("yeah")[:10], SpeechEnded(0, 0.2), 0.1]
+    async with vendor.serve() as server, vendor.opened(server) as opened:
+        await stream(opened.transcribe, [*items, lambda output: seen.extend(drain(output))])
+    assert finals(seen) == ["yeah"] and opened.needs_vad

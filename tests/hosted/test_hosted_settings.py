@@ -107,6 +107,7 @@ def test_retry_after_in_each_form():
         (DeepgramFluxSTT, {"eager_eot_threshold": 0.8}, "must not be above"),
         (DeepgramFluxSTT, {"language": "fr"}, "use flux-general-multi"),
         (AssemblyAISTT, {"language": "fr"}, "use universal-streaming-multilingual"),
+        (CartesiaSTT, {"language": "fr"}, "use ink-whisper"),
         (CartesiaSTT, {"min_volume": 0.1}, "ink-2 has no setting 'min_volume'"),
         (CartesiaSTT, {"turn_end_threshold": 0.5}, "turn_eager_end_threshold > turn_end"),
         (CartesiaTTS, {"sample_rate": 12345}, "one of 8000"),
@@ -127,7 +128,11 @@ def test_a_bad_setting_names_its_cause(kind, settings, complaint):
     [
         (DeepgramSTT, ["nova-3", "nova-3-medical"], ["nova-30", "whisper"]),
         (DeepgramFluxSTT, ["flux-general-en"], ["flux-next"]),
-        (AssemblyAISTT, ["universal-streaming-english", "u3-rt-pro"], ["whisper-rt", "next"]),
+        (
+            AssemblyAISTT,
+            ["universal-streaming-english", "universal-streaming", "universal-3-5-pro"],
+            ["whisper-rt", "next"],
+        ),
         (CartesiaSTT, ["ink-whisper"], ["ink-2", "ink-3"]),
     ],
 )
@@ -154,7 +159,7 @@ async def test_settings_and_the_calls_language_reach_the_service(clock, name, se
     assert heard[-1].language == "pt-BR"
 
 
-@each_vendor("flux", "assemblyai")
+@each_vendor("flux", "assemblyai", "ink-2")
 async def test_an_english_model_refuses_another_language_for_good(clock, vendor):
     async with vendor.serve() as server, vendor.opened(server) as opened:
         with pytest.raises(ProviderError, match="only English") as caught:
@@ -162,7 +167,7 @@ async def test_an_english_model_refuses_another_language_for_good(clock, vendor)
     assert not caught.value.retryable
 
 
-@each_vendor("tts")
+@each_vendor("sonic", "elevenlabs")
 async def test_the_voice_follows_the_language(clock, vendor):
     voices, used = {"fr": "amelie", "pt-BR": "bia"}, []
     async with vendor.serve() as server, vendor.opened(server, voice="al", voices=voices) as opened:

@@ -20,6 +20,12 @@ TYPES = {
     ),
     "ink-2": (INK, "AutoFinalizeWebsocketResponse", "AutoFinalizeWebsocketRequest"),
     "ink-whisper": (INK, "ManualFinalizeWebsocketResponse", "ManualFinalizeWebsocketRequest"),
+    "scribe": (
+        "elevenlabs.types:",
+        "PartialTranscriptPayload CommittedTranscriptPayload CommittedTranscriptWithTimestampsPayload",
+        "InputAudioChunkPayload",
+    ),
+    "aura": ("deepgram.speak.v1.types:SpeakV1", "Flushed", "Text Flush"),
     "sonic": ("cartesia.types:", "WebsocketResponse", "GenerationRequest"),
     "elevenlabs": (
         "elevenlabs.types:",

@@ -1,5 +1,6 @@
 """Stand-ins for the recognition services."""
 
+import base64
 import json
 
 from vendor_servers import KEY, RATE, Broke, Ear, Peer, rule
@@ -268,3 +269,41 @@ class InkWhisper(Listener):
         self.deltas()
         self.send(type="flush_done" if command == "finalize" else "done", **REQUEST)
         return command
+
+
+class Scribe(Listener):
+    path = "/v1/speech-to-text/realtime"
+    credentials = ("xi-api-key", KEY)
+    refuses_after_handshake = True
+    idle_limit = 15
+
+    async def refuse(self):
+        self.send(message_type="auth_error", error="You must be authenticated")
+        await self.socket.aclose(1008)
+
+    def begin(self):
+        rule(self.query["audio_format"] == "pcm_16000", "audio_format")
+        self.ear, self.shown, self.committed = Ear(), 0, 0.0
+
+    def step(self):
+        if self.has_new_words():
+            self.send(message_type="partial_transcript", text=text_of(self.ear.words))
+
+    def command(self, chunk):
+        rule(chunk["message_type"] == "input_audio_chunk" and chunk["sample_rate"] == RATE, chunk)
+        if pcm := base64.b64decode(chunk["audio_base_64"]):
+            self.audio(pcm)
+        if chunk["commit"]:
+            rule(self.ear.time - self.committed >= 0.3, "commit_throttled")
+            self.ear.flush()
+            words, self.committed, self.shown = self.ear.take(), self.ear.time, 0
+            entries = []
+            for word in words:
+                entries.append(
+                    {"text": word.text, "start": word.start, "end": word.end, "type": "word"}
+                )
+                entries.append({"text": " ", "start": word.end, "end": word.end, "type": "spacing"})
+            self.send(message_type="committed_transcript", text=text_of(words))
+            if words:
+                kind = "committed_transcript_with_timestamps"
+                self.send(message_type=kind, text=text_of(words), words=entries)

@@ -116,6 +116,8 @@ class Peer:
     refuses_after_handshake = False
     idle_limit = float("inf")
     idling_is_allowed = False
+    noise = ('{"type": "Novelty"}', "not json", b"\xff", "[]")
+    """Clients must ignore what they do not know."""
 
     def __init__(self, server, socket, request, nursery):
         self.server, self.socket, self.nursery = server, socket, nursery
@@ -128,10 +130,11 @@ class Peer:
         return cls.credentials in headers.items()
 
     def send(self, **message):
+        if self.server.stalled:
+            return
         self.server.sent.append(message)
         with suppress(ws.SocketClosed):
-            # Clients must ignore what they do not know.
-            for noise in ('{"type": "Novelty"}', "not json", b"\xff", "[]"):
+            for noise in self.noise:
                 self.socket.send(noise)
             self.socket.send(json.dumps(message | {"novelty": 1}))
 
@@ -164,6 +167,8 @@ class Server:
         self.url = None
         self.refusals = []
         """A status and headers for each of the next handshakes."""
+        self.stalled = False
+        """It answers pings, and nothing else."""
         self.attempts = []
         self.peers, self.lines = [], []
         self.sent, self.received, self.broken_rules = [], [], []

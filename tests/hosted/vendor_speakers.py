@@ -1,10 +1,13 @@
 """Stand-ins for the speech services. Each word is 0.3 s of one level, which its length sets."""
 
 import base64
+from contextlib import suppress
 
 import numpy as np
 import trio
 from vendor_servers import KEY, Peer, rule
+
+from trio_agent._net.websocket import SocketClosed
 
 SECONDS_PER_WORD = 0.3
 
@@ -93,6 +96,7 @@ class Eleven(Speaker):
     def begin(self):
         super().begin()
         self.idle_limit = int(self.query.get("inactivity_timeout", 20))
+        self.begun, self.lost = set(), set()
         self.rate = int(self.query["output_format"].removeprefix("pcm_"))
         rule(self.query["auto_mode"] == self.query["sync_alignment"] == "true", "alignment")
 
@@ -106,6 +110,9 @@ class Eleven(Speaker):
         rule("voice_settings" not in message, "settings belong in the first message")
         if message.get("close_context"):
             self.ended.add(name)
+            # A busy server drops the text that it has not begun on.
+            if name not in self.begun:
+                self.lost.add(name)
             self.contexts[name].close()
         elif message["text"]:
             rule(message["text"].endswith(" "), "text ends in a space")
@@ -114,6 +121,9 @@ class Eleven(Speaker):
     async def speak(self, name, texts):
         await trio.sleep(self.latency)
         async for text in texts:
+            if name in self.lost:
+                break
+            self.begun.add(name)
             pcm, letters = voiced(text, self.rate).tobytes(), []
             for index, word in enumerate(text.split()):
                 step = 1000 * SECONDS_PER_WORD / len(word)
@@ -135,3 +145,40 @@ class Eleven(Speaker):
                 self.send(audio=audio, contextId=name, alignment=alignment, isFinal=None)
         del self.contexts[name]
         self.send(isFinal=True, contextId=name, audio=None)
+
+
+class Aura(Speaker):
+    """It speaks only once it is flushed, and a little audio still follows a `Clear`."""
+
+    path = "/v1/speak"
+    credentials = ("authorization", f"Token {KEY}")
+    noise = Speaker.noise[:2]
+
+    def begin(self):
+        rule(self.query["encoding"] == "linear16", "encoding")
+        rule(self.query["model"].startswith("aura"), "model")
+        self.rate, self.text, self.clears = int(self.query["sample_rate"]), "", 0
+        self.jobs, jobs = trio.open_memory_channel(100)
+        self.nursery.start_soon(self.work, jobs)
+
+    def command(self, message):
+        rule(message["type"] in ("Speak", "Flush", "Clear"), message)
+        if message["type"] == "Speak":
+            self.text += message["text"]
+            return
+        self.clears += message["type"] == "Clear"
+        self.jobs.send_nowait((message["type"], self.text, self.clears))
+        self.text = ""
+
+    async def work(self, jobs):
+        async for kind, text, clears in jobs:
+            await trio.sleep(self.latency * (kind == "Flush"))
+            for word in text.split() if kind == "Flush" else ():
+                await trio.sleep(0.05)
+                pcm = voiced(word, self.rate).tobytes()
+                with suppress(SocketClosed):
+                    self.socket.send(pcm[:1001])
+                    self.socket.send(pcm[1001:])
+                if self.clears > clears:
+                    break
+            self.send(type=f"{kind}ed", sequence_id=0)

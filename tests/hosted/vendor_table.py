@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import trio
+import vendor_gateway as gateway
 import vendor_listeners as listeners
 import vendor_speakers as speakers
 from attrs import frozen
@@ -19,8 +20,9 @@ from trio_agent.actors.messages.transcripts import OverlapQuestion
 from trio_agent.actors.text.words import bare
 from trio_agent.providers.assemblyai import AssemblyAISTT
 from trio_agent.providers.cartesia import CartesiaSTT, CartesiaTTS
-from trio_agent.providers.deepgram import DeepgramFluxSTT, DeepgramSTT
-from trio_agent.providers.elevenlabs import ElevenLabsTTS
+from trio_agent.providers.deepgram import DeepgramFluxSTT, DeepgramSTT, DeepgramTTS
+from trio_agent.providers.elevenlabs import ElevenLabsSTT, ElevenLabsTTS
+from trio_agent.providers.livekit import LiveKitSTT, LiveKitTTS
 from trio_agent.providers.remote_overlap import RemoteOverlapDetector
 
 
@@ -50,6 +52,14 @@ VENDORS = {
     "assemblyai": Vendor("stt", AssemblyAISTT, partial(serving, listeners.Assembly)),
     "ink-2": Vendor("stt", CartesiaSTT, partial(serving, listeners.Ink2)),
     "ink-whisper": Vendor("stt", _whisper, partial(serving, listeners.InkWhisper)),
+    "scribe": Vendor("stt", ElevenLabsSTT, partial(serving, listeners.Scribe)),
+    "livekit-stt": Vendor(
+        "stt", partial(LiveKitSTT, api_secret=SECRET), partial(serving, gateway.GatewaySTT)
+    ),
+    "livekit-tts": Vendor(
+        "tts", partial(LiveKitTTS, api_secret=SECRET), partial(serving, gateway.GatewayTTS)
+    ),
+    "aura": Vendor("tts", DeepgramTTS, partial(serving, speakers.Aura)),
     "sonic": Vendor("tts", CartesiaTTS, partial(serving, speakers.Sonic)),
     "elevenlabs": Vendor("tts", ElevenLabsTTS, partial(serving, speakers.Eleven)),
     "overlap-ws": Vendor("overlap", _remote, partial(serving, Judge)),

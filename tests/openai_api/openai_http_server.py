@@ -193,10 +193,10 @@ async def _write(socket, peer, status, headers, pieces):
 
 
 @asynccontextmanager
-async def open_http_server(replies=(), tls=None):
+async def open_http_server(replies=(), tls=None, kind=HTTPServer):
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
     port = listeners[0].socket.getsockname()[1]
-    server = HTTPServer(f"{'https' if tls else 'http'}://127.0.0.1:{port}/v1", replies)
+    server = kind(f"{'https' if tls else 'http'}://127.0.0.1:{port}/v1", replies)
     if tls:
         listeners = [trio.SSLListener(listeners[0], tls, https_compatible=True)]
     async with open_service_nursery() as nursery:
