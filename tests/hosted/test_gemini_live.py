@@ -85,10 +85,12 @@ async def test_a_long_reply_plays_out_and_a_cough_does_not_cut_it(autojump_clock
     assert not call.of("error") and len(conversations(server)) == 1
 
 
-async def test_a_cough_before_the_answer_begins_loses_no_answer(autojump_clock):
-    async with live(lambda said: "Yes.") as server:
-        call = await hold_call(server, 0.4, "hello", 0.62, COUGH, 6)
-    assert spoken(call) == ["hello", "Yes."] and not call.of("error")
+async def test_a_cough_before_the_answer_begins_loses_no_answer(autojump_clock, monkeypatch):
+    monkeypatch.setattr(Live, "latency", 1.0)
+    async with live(lambda said: STORY) as server:
+        call = await hold_call(server, 0.4, "hello", 1, COUGH, 20)
+    assert spoken(call) == ["hello", STORY.strip()] and not call.of("error")
+    assert server.peers[0].history == ["hello", "", STORY]
 
 
 @pytest.mark.parametrize("ending", ["warning", "drop", "drop and forget"])

@@ -26,6 +26,7 @@ from trio_agent.actors.messages.chat import (
     ProviderData,
     Usage,
 )
+from trio_agent.providers.compatible import VENDORS
 from trio_agent.providers.registry import build_stage
 from trio_agent.providers.scripted import ScriptedSTT
 from trio_agent.testing.conformance import check_llm
@@ -305,7 +306,7 @@ async def test_a_call_with_a_tool_and_a_barge_in_fails_over_through_all_three(
             for n in names
         ]
         for name, server in zip(names, servers, strict=True):
-            # Importing an SDK takes real seconds, which must not fall inside the call.
+            # Building an SDK's validators takes real seconds, which must not fall inside the call.
             server.read(make(name).payload(LLMRequest(())), {"anthropic-version": "2026-10-21"})
             server.answer("Warm.")
         settings = {"anthropic": {"thinking_budget": 1024}}
@@ -330,3 +331,11 @@ async def test_a_call_with_a_tool_and_a_barge_in_fails_over_through_all_three(
     for llm, server in zip(graph.providers["llm"], servers, strict=True):
         assert used[llm.label].requests == len(server.requests)
         assert used[llm.label].cached_tokens >= 60
+
+
+@pytest.mark.parametrize("use", [*(f"{name}/model" for name in VENDORS), "azure/mine", "livekit"])
+async def test_conformance_of_the_names_for_openais_protocol(use):
+    secret = {"api_secret": "s" * 32} if use == "livekit" else {}
+    async with open_http_server() as server:
+        await check_llm(make(use, server, **secret), promptly=5)
+    assert all(each["authorization"].startswith("Bearer ") for each in server.headers)

@@ -22,7 +22,8 @@ TYPES = {
     "ink-whisper": (INK, "ManualFinalizeWebsocketResponse", "ManualFinalizeWebsocketRequest"),
     "scribe": (
         "elevenlabs.types:",
-        "PartialTranscriptPayload CommittedTranscriptPayload CommittedTranscriptWithTimestampsPayload",
+        "PartialTranscriptPayload CommittedTranscriptPayload "
+        "CommittedTranscriptWithTimestampsPayload",
         "InputAudioChunkPayload",
     ),
     "aura": ("deepgram.speak.v1.types:SpeakV1", "Flushed", "Text Flush"),

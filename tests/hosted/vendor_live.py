@@ -18,6 +18,7 @@ class Live(Peer):
     path = "GenerativeService.BidiGenerateContent"
     credentials = ("x-goog-api-key", KEY)
     refuses_after_handshake = True
+    latency = 0.2
     setup = ear = speaking = None
     ready = seeding = False
 
@@ -33,8 +34,11 @@ class Live(Peer):
             self.socket.send(json.dumps(message).encode())
 
     def command(self, message):
-        types.LiveClientMessage.model_validate_json(json.dumps(message))
         ((kind, body),) = message.items()
+        # The SDK sends this field, but its type for a setup leaves it out.
+        typed = {key: value for key, value in body.items() if key != "realtimeInputConfig"}
+        types.LiveClientMessage.model_validate_json(json.dumps({kind: typed}))
+        types.RealtimeInputConfig.model_validate(body.get("realtimeInputConfig", {}))
         rule(self.ready if kind != "setup" else not self.setup, "setup comes first, and is awaited")
         getattr(self, f"on_{kind}")(body)
 
@@ -91,8 +95,8 @@ class Live(Peer):
 
     async def speak(self, scope, said, result):
         with scope:
-            await trio.sleep(0.2)
-            if "table" in said and "tools" in self.setup and not result:
+            await trio.sleep(self.latency)
+            if ("table" in said or "code word" in said) and "tools" in self.setup and not result:
                 name = self.setup["tools"][0]["functionDeclarations"][0]["name"]
                 self.calls, self.speaking = [f"call{len(self.history)}"], None
                 return self.tell(toolCall={"functionCalls": [{"id": self.calls[0], "name": name}]})

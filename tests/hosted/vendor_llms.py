@@ -10,6 +10,10 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from anthropic.types import RawMessageStreamEvent
+from anthropic.types.message_create_params import MessageCreateParamsStreaming
+from google.genai import types
+from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai_http_server import DONE, HTTPServer, check_tool_rule, chunk, refusal, sse, stream
 from pydantic import TypeAdapter
 from vendor_servers import KEY
@@ -75,8 +79,6 @@ class Chat(LLMServer):
         return sse({"error": {"message": "on fire", "type": "server_error"}})
 
     def read(self, request, headers):
-        from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
-
         read_all(adapter(CompletionCreateParamsStreaming).validate_python(request))
         check_tool_rule(messages := request["messages"])
         for message in messages:
@@ -120,11 +122,11 @@ class Claude(LLMServer):
         return sse({"type": "error", "error": {"type": "overloaded_error", "message": "on fire"}})
 
     def read(self, request, headers):
-        from anthropic.types.message_create_params import MessageCreateParamsStreaming as Params
-
         assert headers["anthropic-version"] == "2026-10-21"
-        assert request.keys() <= Params.__annotations__.keys(), "an unknown field"
-        read_all(adapter(Params).validate_python(request))
+        assert request.keys() <= MessageCreateParamsStreaming.__annotations__.keys(), (
+            "an unknown field"
+        )
+        read_all(adapter(MessageCreateParamsStreaming).validate_python(request))
         messages, waiting = request["messages"], []
         assert messages[0]["role"] == messages[-1]["role"] == "user", "the user begins and ends"
         assert json.dumps(request).count('"cache_control"') <= 4
@@ -149,8 +151,6 @@ class Claude(LLMServer):
         return last.get("text", ""), last.get("content"), tools
 
     def answer(self, text, call=None, stop="normal"):
-        from anthropic.types import RawMessageStreamEvent
-
         usage = {"input_tokens": 30, "output_tokens": 1}
         usage |= {"cache_read_input_tokens": 60, "cache_creation_input_tokens": 10}
         message = {"id": "m", "type": "message", "role": "assistant", "model": "m", "content": []}
@@ -198,8 +198,6 @@ class Gemini(LLMServer):
         return sse({"error": {"code": 503, "message": "on fire", "status": "UNAVAILABLE"}})
 
     def read(self, request, headers):
-        from google.genai import types
-
         fields = {"systemInstruction": types.Content, "toolConfig": types.ToolConfig}
         fields |= {"generationConfig": types.GenerationConfig}
         fields |= {"contents": list[types.Content], "tools": list[types.Tool]}
@@ -225,8 +223,6 @@ class Gemini(LLMServer):
         return last.get("text", ""), result, tools
 
     def answer(self, text, call=None, stop="normal"):
-        from google.genai import types
-
         parts = [{"text": THOUGHT, "thought": True}]
         parts += [{"text": word} for word in re.findall(r"\S+\s*", text)]
         if call:

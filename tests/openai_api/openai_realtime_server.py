@@ -30,7 +30,7 @@ class RealtimeServer:
         self.url, self.replies = url, list(replies)
         self.sessions, self.refusals, self.handshakes = [], [], []
         self.prompts, self.read_aloud = [], []
-        self.hold_transcripts = False
+        self.hold_transcripts = self.fail_transcripts = False
         self.hold_creation = None
         self.refuse_once = {}
         """The error code for the next event of each type."""
@@ -118,10 +118,10 @@ class _Session:
     def sent(self, kind):
         return [event for event in self.received if event["type"] == kind]
 
-    def release(self, index, *, failed=False):
+    def release(self, index):
         item = self.held.pop(index)
         kind, about = "conversation.item.input_audio_transcription", {"item_id": item["id"]}
-        if failed:
+        if self.server.fail_transcripts:
             self.emit(f"{kind}.failed", content_index=0, error={"message": "no"}, **about)
             return
         self.emit(f"{kind}.delta", delta=item["shown"][:3], **about)

@@ -139,6 +139,18 @@ async def test_a_silent_http_server_is_asked_again_and_a_refused_key_is_not():
     assert "api_key_env" in caller.saw("error")[1].message and len(server.requests[CHAT]) == 2
 
 
+async def test_realtime_words_that_cannot_be_transcribed_still_interrupt():
+    async with open_realtime_server([STORY, "Fine."]) as server, realtime(server) as (caller, _):
+        caller.say("tell me a story")
+        await caller.hears("a time")
+        server.fail_transcripts = True
+        caller.say("wait stop")
+        await caller.is_answered("Fine.")
+    assert caller.messages()[2:] == ["(unintelligible)", "Fine."]
+    (error,) = caller.saw("error")
+    assert error.recoverable and "could not be transcribed" in error.message
+
+
 async def test_realtime_greets_and_is_truncated_to_what_was_heard():
     agent = Agent("Be kind.", greeting="Hi.")
     async with (

@@ -2,15 +2,12 @@
 
 import json
 import shutil
-import socket
-import subprocess
-import time
 
-import httpx
 import pytest
 import trio
+from gguf_models import cached_gguf
+from llama_server import running_llama_server
 from openai_driving import CLOCK, assistant, generate, only, opened, text_of, until, user
-from smollm_gguf import cached_gguf
 
 from trio_agent.actors.errors import ProviderError
 from trio_agent.actors.messages.chat import ChatMessage, FunctionCall, FunctionCallOutput, Usage
@@ -54,31 +51,9 @@ def url(request, tmp_path_factory):
         tmp_path_factory.mktemp("llama"),
     )
     (folder / "strict.jinja").write_text(STRICT_TEMPLATE)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = ["llama-server", "-m", model, "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--jinja", "--chat-template-file", folder / "strict.jinja", "--api-key", "sesame"]
-    command += ["--ctx-size", "1024", "--threads", "1", "--parallel", "1"]
-    with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen(command, stdout=log, stderr=log) as server,
-    ):
-        try:
-            deadline = time.monotonic() + 120
-            while not is_up(f"http://127.0.0.1:{port}/health"):
-                assert server.poll() is None and time.monotonic() < deadline, f"see {log.name}"
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            server.kill()
-
-
-def is_up(url):
-    try:
-        return httpx.get(url, verify=False).is_success
-    except httpx.TransportError:
-        return False
+    options = "--chat-template-file", folder / "strict.jinja", "--api-key", "sesame"
+    with running_llama_server(model, folder, *options) as address:
+        yield address
 
 
 def llama(url, **settings):

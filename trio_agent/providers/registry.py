@@ -39,7 +39,7 @@ _CLASSES: Mapping[str, Mapping[str, str]] = {
         "scripted": "scripted.ScriptedVAD",
     },
     "stt": {
-        "local": "local.WhisperSTT",
+        "local": "local.LocalSTT",
         "scripted": "scripted.ScriptedSTT",
         "assemblyai": "assemblyai.AssemblyAISTT",
         "cartesia": "cartesia.CartesiaSTT",

@@ -84,6 +84,8 @@ class HTTPClient:
 
 def _explain(error: Exception, host: str) -> str:
     cause = str(error) or type(error).__name__
+    if isinstance(error, httpx.ProxyError):
+        return f"cannot reach {host} through the proxy ({cause})"
     if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
         return f"cannot reach {host} ({cause}). Is the server up, and base_url right?"
     return f"lost the connection to {host} ({cause})"

@@ -12,6 +12,7 @@ from ...actors.messages.chat import (
     FunctionCall,
     FunctionCallOutput,
     LLMRequest,
+    ProviderData,
     ReplyId,
     ToolSchema,
     Usage,
@@ -70,7 +71,14 @@ async def check_llm(
 
 
 def _check_reply(chunks: Sequence[Any], request: LLMRequest, realtime: bool) -> None:
-    kinds = (str, Flush, FunctionCall, Usage, *((ReplyId, AudioFrame) if realtime else ()))
+    kinds = (
+        str,
+        Flush,
+        FunctionCall,
+        Usage,
+        ProviderData,
+        *((ReplyId, AudioFrame) if realtime else ()),
+    )
     for chunk in chunks:
         require(isinstance(chunk, kinds), f"this LLM cannot send {chunk!r}")
     calls = [chunk for chunk in chunks if isinstance(chunk, FunctionCall)]

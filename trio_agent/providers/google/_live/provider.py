@@ -30,6 +30,7 @@ from . import history
 from .replies import LiveReply
 from .schema import declaration_of
 from .session import LiveSession, Resumption
+from .user_audio import RecentAudio
 
 _PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
 _SIGN_OF_LIFE_EVERY = 0.5
@@ -102,11 +103,12 @@ class GoogleRealtime(GoogleProvider, RealtimeModel, SentenceTTS):
     ) -> None:
         sessions = self._opened(self._sessions)
         session = await sessions.current()
-        # Audio with no words yet now comes again, so what the server made of it is void.
-        session.end_turn()
-        session.input.forget()
+        self._resumption.audio = RecentAudio()
+        if session.input.awaits_words:
+            # That audio now comes again, and its words so far could not be told from the new ones.
+            session.replace()
+            session = await sessions.current()
         session.turns.rewind(trio.current_time())
-        self._resumption.audio.frames.clear()
         while True:
             try:
                 return await report_turns(session, audio, transcripts, self.liveness)

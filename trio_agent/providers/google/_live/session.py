@@ -16,6 +16,9 @@ from .._service import read_usage
 from .replies import LiveReplies, LiveReply
 from .user_audio import LiveInput, RecentAudio
 
+_WAIT_FOR_HANDLE = 1.0
+"""The handle that covers a reply comes a little after it."""
+
 
 @define
 class Resumption:
@@ -57,6 +60,7 @@ class LiveSession(ServerSession):
         self._resumption = resumption
         self._ready_by = trio.current_time() + timeout
         self._going_away = False
+        self._handle_is_current = True
         self._unsent: list[Message] | None
         setup, self._unsent = resumption.first_messages()
         connection.send(setup)
@@ -67,6 +71,7 @@ class LiveSession(ServerSession):
         return self.replies.is_idle and not self.turns.awaiting_words
 
     def send(self, message: Message) -> None:
+        self._handle_is_current = False
         if self._unsent is None:
             self.connection.send(message)
         else:
@@ -136,6 +141,7 @@ class LiveSession(ServerSession):
         update = event.get("sessionResumptionUpdate") or {}
         if update.get("resumable") and update.get("newHandle"):
             self._resumption.handle, self._resumption.known = update["newHandle"], dict(self.known)
+            self._handle_is_current = not self.replies.is_generating
         self._going_away |= "goAway" in event
 
     async def run(self) -> None:
@@ -169,8 +175,17 @@ class LiveSession(ServerSession):
 
     async def _move_when_quiet(self) -> None:
         """After the server's warning, reconnect at the first moment when nothing is under way."""
-        await self.until(lambda: (self._going_away and self.is_quiet) or self.failure)
-        if self.failure is None:
-            if self._resumption.handle:
-                self._resumption.known = dict(self.known)
-            self.replace()
+        while self.failure is None:
+            await self.until(lambda: (self._going_away and self.is_quiet) or self.failure)
+            with trio.move_on_after(_WAIT_FOR_HANDLE):
+                await self.until(lambda: self._handle_is_current or self.failure)
+            if self.replaced:
+                return
+            if self.is_quiet and self.failure is None:
+                return self._move()
+
+    def _move(self) -> None:
+        # A handle can come before the session has claimed the reply that it covers.
+        if self._resumption.handle and self._handle_is_current:
+            self._resumption.known = dict(self.known)
+        self.replace()

@@ -47,6 +47,10 @@ class LiveInput:
         self._wordless: deque[ServerTurn] = deque()
         self._text = ""
 
+    @property
+    def awaits_words(self) -> bool:
+        return bool(self._wordless)
+
     def begin_turn(self, start: float) -> None:
         server_id = f"item_{secrets.token_hex(6)}"
         self._turns.started(server_id, start)
@@ -84,10 +88,6 @@ class LiveInput:
         self._turns.transcribed(self._wordless.popleft(), " ".join(self._text.split()))
         self._text, self.settle_at = "", math.inf
         self._settle_within(_AFTER_THE_TURN)
-
-    def forget(self) -> None:
-        self._wordless.clear()
-        self._text, self.settle_at = "", math.inf
 
     def _settle_within(self, wait: float) -> None:
         if self._wordless and self._wordless[0] is not self.open_turn:

@@ -1,20 +1,20 @@
-"""Writes SmolLM2-135M-Instruct in the format that llama-server loads."""
+"""Writes SmolLM2 or Granite in the format that llama-server loads."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLLM, GRANITE = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-4.0-350m"
 
 
-def cached_gguf(folder: Path) -> Path:
-    path = folder / "smollm2-135m-instruct.gguf"
+def cached_gguf(folder: Path, repository: str = SMOLLM) -> Path:
+    path = folder / f"{repository.partition('/')[2].lower()}.gguf"
     if not path.exists():
         from huggingface_hub import hf_hub_download
 
         partial = path.with_suffix(".partial")
-        _write(lambda name: Path(hf_hub_download(REPOSITORY, name)), partial)
+        _write(lambda name: Path(hf_hub_download(repository, name)), partial)
         partial.rename(path)
     return path
 
@@ -23,7 +23,13 @@ def _write(download, path):
     import gguf
 
     config = json.loads(download("config.json").read_text())
-    writer = gguf.GGUFWriter(path, "llama")
+    is_granite = "logits_scaling" in config
+    writer = gguf.GGUFWriter(path, "granite" if is_granite else "llama")
+    if is_granite:
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
@@ -32,7 +38,7 @@ def _write(download, path):
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    _add_tokenizer(writer, download, config)
+    _add_tokenizer(writer, download, config, is_granite)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, weights in _tensors(download("model.safetensors")):
@@ -48,15 +54,15 @@ def _write(download, path):
     writer.close()
 
 
-def _add_tokenizer(writer, download, config):
+def _add_tokenizer(writer, download, config, is_granite):
     from gguf import TokenType
 
     tokenizer = json.loads(download("tokenizer.json").read_text("utf-8"))
     vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     tokens = sorted(vocabulary, key=vocabulary.get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("dbrx" if is_granite else "smollm")
     writer.add_token_list(tokens)
     writer.add_token_types(
         [TokenType.CONTROL if t in special else TokenType.NORMAL for t in tokens]
@@ -66,7 +72,8 @@ def _add_tokenizer(writer, download, config):
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
     settings = json.loads(download("tokenizer_config.json").read_text("utf-8"))
-    writer.add_chat_template(settings["chat_template"])
+    template = settings.get("chat_template") or download("chat_template.jinja").read_text("utf-8")
+    writer.add_chat_template(template)
 
 
 def _tensors(path):
@@ -75,4 +82,9 @@ def _tensors(path):
     for name, tensor in deserialize(path.read_bytes()):
         assert tensor["dtype"] == "BF16"
         upper_halves = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32)
-        yield name, (upper_halves << 16).view(np.float32).reshape(tensor["shape"])
+        weights = (upper_halves << 16).view(np.float32).reshape(tensor["shape"])
+        if "shared_mlp.input_linear" in name:
+            for part, half in zip(("gate", "up"), np.split(weights, 2), strict=True):
+                yield name.replace("shared_mlp.input_linear", f"mlp.{part}_proj"), half
+        else:
+            yield name.replace("shared_mlp.output_linear", "mlp.down_proj"), weights
