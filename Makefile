@@ -2,7 +2,7 @@ PYTHON ?= python3
 JOBS ?= auto
 BIN := .venv/bin
 
-.PHONY: demo test test-fast clients lint soak bench
+.PHONY: demo test test-fast clients lint docs soak bench
 
 demo:
 	@test -f .venv/.local || echo 'First this installs the Python packages into .venv, then the demo downloads about 1.3 GB of models.'
@@ -33,6 +33,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build
 
 soak: .venv/.dev
 	$(BIN)/python tests/random_calls/soak.py
