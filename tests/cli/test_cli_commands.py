@@ -278,3 +278,25 @@ def test_a_line_over_the_limit_is_bad_input_and_the_call_so_far_is_kept():
     assert "line 2 is longer than the limit" in result.stderr
     assert " agent " in result.stdout and "(cut off)" not in result.stdout
     assert '"one"' in next(Path("out").glob("*/events.jsonl")).read_text()
+
+
+def test_reload_survives_a_syntax_error_and_then_runs_the_new_code():
+    def wait_for(stream, text):
+        while text not in next(stream):
+            pass
+
+    Path("mine.py").write_text(
+        'from trio_agent import Agent\nmake = lambda: Agent(greeting="Old.")'
+    )
+    Path("g.toml").write_text(f'agent.use = "mine.py:make"\n{CHAT}')
+    with start("run", "g.toml", "--text", "--reload") as process:
+        wait_for(process.stdout, "Old.")
+        source = Path("mine.py").read_text()
+        Path("mine.py").write_text(source + "(")
+        wait_for(process.stderr, "SyntaxError")
+        print("one", file=process.stdin, flush=True)
+        wait_for(process.stdout, "First answer.")
+        Path("mine.py").write_text(source.replace("Old", "New"))
+        wait_for(process.stdout, "New.")
+        assert "Another answer." in process.communicate("two\n", PATIENCE)[0]
+    assert process.returncode == 0

@@ -23,6 +23,7 @@ from ..session._session import Session
 from .terminal import printable
 from .views import LiveView, PlainView, TypingView, View
 
+_RELOADED = "reloaded"
 _TIME_TO_SAVE = 2.0
 """Ctrl-C often comes twice, from an impatient hand or a parent process."""
 
@@ -54,16 +55,18 @@ class Console:
     def __init__(self, graph: Graph, output: TextIO, make_view: Callable[[], View]) -> None:
         self.was_interrupted = False
         self.last_failure: ErrorOccurred | None = None
-        self._graph = graph
+        self.graph = graph
+        self.was_reloaded = False
+        """Whether the last call ended to make way for new code."""
         self._output = output
         self._make_view = make_view
         self._session: Session | None = None
 
     async def hold_call(self, runtime: Runtime, transport: Transport, record: Path | None) -> None:
-        agent, view = self._graph.make_agent(), self._make_view()
+        agent, view = self.graph.make_agent(), self._make_view()
         try:
             async with open_session(
-                agent, transport, self._graph, runtime=runtime, record=record
+                agent, transport, self.graph, runtime=runtime, record=record
             ) as self._session:
                 async for event in self._session.events():
                     if isinstance(event, ErrorOccurred) and not event.recoverable:
@@ -71,8 +74,14 @@ class Console:
                     if text := view.render(event):
                         # In a thread, so that a slow reader of the output cannot stall the audio.
                         await trio.to_thread.run_sync(self._write, text)
+            self.was_reloaded = self._session.close_reason == _RELOADED
         finally:
             self._session = None
+
+    def make_way(self) -> None:
+        """End the call, once its speech and its tools are done."""
+        if self._session is not None:
+            self._session.close(reason=_RELOADED)
 
     def status(self) -> int:
         """1 if something failed for good, which is then said once more."""

@@ -5,12 +5,16 @@ import contextlib
 import itertools
 import sys
 import time
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 
 import trio
 
+from .._config.reload import reload_on_change
+from ..actors.core.channels import open_service_nursery
 from ..actors.core.clock import SkippingClock, run_blocking
+from ..actors.core.runtime import Runtime
 from ..actors.errors import ConfigError
 from ..actors.ports import RealtimeModel, Transport
 from ..agent import Agent
@@ -38,6 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fast", action="store_true", help="with --input: skip idle time, but count compute time"
     )
     parser.add_argument("--json", action="store_true", help="print only events, one on each line")
+    parser.add_argument(
+        "--reload", action="store_true", help="start a new call on the new code when a file changes"
+    )
     for side, device in (("input", "microphone"), ("output", "speakers")):
         parser.add_argument(
             f"--{side}-device",
@@ -50,17 +57,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.fast and not (args.input or args.text):
         raise ConfigError("--fast needs --input: a microphone cannot skip time")
+    if args.reload and args.graph is None:
+        raise ConfigError("--reload needs a graph file to watch")
     output, typing = sys.stdout, args.text and sys.stdin.isatty()
     make_view = JsonView if args.json else lambda: view_for(output, typing=typing)
     # What the user's own code prints must not get between the events.
     with contextlib.redirect_stdout(sys.stderr if args.json else output):
-        # A recording or a pipe cannot take advice.
-        graph = load_graph(args, greets=typing or not (args.text or args.input))
-        graph = _for_typing(graph) if args.text else graph
-        console = Console(graph, output, make_view)
+        console = Console(_load(args), output, make_view)
         clock = SkippingClock(count_compute=True) if args.fast else None
         main = _play_recordings if args.input else _talk
-        return trio.run(main, console, graph, args, clock=clock)
+        return trio.run(main, console, args, clock=clock)
+
+
+def _load(args: argparse.Namespace) -> Graph:
+    # A recording or a pipe cannot take advice.
+    graph = load_graph(args, greets=sys.stdin.isatty() if args.text else not args.input)
+    return _for_typing(graph) if args.text else graph
+
+
+@contextlib.asynccontextmanager
+async def _open(console: Console, args: argparse.Namespace) -> AsyncIterator[Runtime]:
+    async def use(graph: Graph) -> None:
+        graph.make_agent()
+        await graph.prepare(runtime)
+        console.graph = graph
+        tell("Reloaded.")
+        if not args.input:
+            console.make_way()
+
+    def complain(why: str) -> None:
+        tell(f"Not reloaded, so the old code goes on: {why}")
+
+    async with console.open() as runtime, open_service_nursery() as nursery:
+        if args.reload:
+            load = partial(_load, args)
+            await nursery.start(reload_on_change, Path(args.graph), load, use, complain)
+        yield runtime
 
 
 def _for_typing(graph: Graph) -> Graph:
@@ -78,17 +110,21 @@ def _for_typing(graph: Graph) -> Graph:
     return silent.with_options(_TYPING_OPTIONS).with_agent(make_agent)
 
 
-async def _talk(console: Console, graph: Graph, args: argparse.Namespace) -> int:
+async def _talk(console: Console, args: argparse.Namespace) -> int:
     transport: Transport = TextLines() if args.text else _local_audio(args)
     if args.out:
         check_writable(args.out)
-    folder = _new_folder(args.out) if args.out else None
-    async with console.open() as runtime:
-        await graph.prepare(runtime)
+    async with _open(console, args) as runtime:
+        await console.graph.prepare(runtime)
         if sys.stdin.isatty() or not args.text:
             tell(f"{'Type a line and press Enter' if args.text else 'Speak'}. Ctrl-C hangs up.")
-        await console.hold_call(runtime, transport, folder)
-    _say_where(folder)
+        while True:
+            folder = _new_folder(args.out) if args.out else None
+            await console.hold_call(runtime, transport, folder)
+            _say_where(folder)
+            if console.was_interrupted or not console.was_reloaded:
+                break
+            transport = transport if args.text else _local_audio(args)
     if args.text and (failure := console.last_failure) and failure.source == "mic":
         # The mic actor reads the transport, and typed lines fail only by being bad input.
         raise ConfigError(failure.message)
@@ -99,14 +135,14 @@ def _local_audio(args: argparse.Namespace) -> LocalAudio:
     return LocalAudio(input_device=args.input_device, output_device=args.output_device)
 
 
-async def _play_recordings(console: Console, graph: Graph, args: argparse.Namespace) -> int:
+async def _play_recordings(console: Console, args: argparse.Namespace) -> int:
     recordings = find_recordings(args.input)
     for path in files_left_out(args.input, recordings):
         tell(f"Skipping {path}: it is not named like a recording.")
     if args.out:
         check_writable(args.out)
     bad = []
-    async with console.open() as runtime:
+    async with _open(console, args) as runtime:
         for path, name in zip(recordings, call_names(recordings), strict=True):
             folder = args.out / name if args.out else None
             try:

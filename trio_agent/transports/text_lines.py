@@ -5,12 +5,14 @@ import io
 import os
 import sys
 from collections import deque
-from collections.abc import AsyncIterable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Self
 
 import trio
 
 from trio_agent.actors.core.clock import real_time, run_blocking
+from trio_agent.actors.core.runtime import CallContext
 from trio_agent.actors.errors import ConfigError
 from trio_agent.actors.messages.caller import CallerInput, EndOfInput, TypedText
 from trio_agent.actors.ports import Transport
@@ -35,6 +37,11 @@ class TextLines(Transport):
         elif isinstance(lines, str):
             lines = lines.splitlines()
         self._lines = aiter(lines) if isinstance(lines, AsyncIterable) else iter(lines)
+
+    @asynccontextmanager
+    async def open(self, call: CallContext) -> AsyncIterator[Self]:
+        self._ended = False  # A later call on the same lines must learn of their end too.
+        yield self
 
     async def receive(self) -> CallerInput:
         if self._ended:
