@@ -111,7 +111,7 @@ class Conversation:
         self._change_agent()
         # A turn's reply sees late results anyway, so it goes before a speech about them.
         self._turns.admit()
-        if self._floor_is_free():
+        if (self._steps.open or self._agents.top.unseen_results) and self._floor_is_free():
             scheduler.speak_of_tools()
         # By now all that will be said is queued, so an agent that looks idle is idle.
         self._ending.tick()

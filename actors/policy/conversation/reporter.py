@@ -93,9 +93,9 @@ class Reporter:
             self._shared.send(SetBackgroundAudio(audio))
 
     def _tell_of_silence(self) -> None:
-        user = self._floor.user
-        talking = user.speaking or user.deciding or self._workload.has(CHANGES_HISTORY)
-        waited_for = () if talking else self._steps.waited_for
+        user, waited_for = self._floor.user, self._steps.waited_for
+        if waited_for and (user.speaking or user.deciding or self._workload.has(CHANGES_HISTORY)):
+            waited_for = ()
         if waited_for != self._waited_for:
             self._waited_for = waited_for
             self._shared.send(SilentWait(waited_for))

@@ -115,11 +115,11 @@ class Steps:
 
     @property
     def awaited(self) -> list[Step]:
-        return [step for step in self.unsuspended if step.awaited]
+        return [step for step in self.open if step.awaited and not self._is_suspended(step)]
 
     @property
     def running(self) -> bool:
-        return any(step.running for step in self.unsuspended)
+        return bool(self.open) and any(step.running for step in self.unsuspended)
 
     @property
     def progress(self) -> dict[str, str]:
@@ -128,6 +128,8 @@ class Steps:
     @property
     def waited_for(self) -> tuple[str, ...]:
         """The running calls that may fill a silence."""
+        if not self.open:
+            return ()
         wanted = (Interest.AWAITED, Interest.BACKGROUND)
         steps = [
             s for s in self.open if s.interest in wanted and s.speech.agent is self._agents.top
