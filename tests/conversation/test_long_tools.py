@@ -95,8 +95,9 @@ async def test_fillers_repeat_in_turn(autojump_clock):
 
 async def test_two_tools_do_not_fill_one_silence_twice(autojump_clock):
     tools = [function_tool(sleeper(1.8), name=name, filler=f"{name}.") for name in "ab"]
-    result = await simulate(typing("go", reply=[calls("go", "a", "b"), OKAY]), Agent(tools=tools))
-    assert spoken(result) == ["a.", "Okay."]
+    scenario = typing("go", reply=[calls("go", "a", "b"), OKAY])
+    for _ in range(20):  # Trio's order of tasks differs each time.
+        assert spoken(await simulate(scenario, Agent(tools=tools))) == ["a.", "Okay."]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The tools that are running in one call: duplicates, fillers, and who asks the user first."""
 
 import json
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -83,10 +84,10 @@ class ToolCalls:
             running.filler_delay = delay
             while True:
                 due, first = self._next_filler()
-                with trio.move_on_at(due if first is running else float("inf")) as wait:
-                    await self._changed.wait()
-                if wait.cancelled_caught:
+                if first is running and due <= trio.current_time():
                     break
+                with trio.move_on_at(due if first is running else math.inf):
+                    await self._changed.wait()
             running.filler_delay = None
             self._silent_since = {}
             handle = self._session.say(text)
@@ -121,12 +122,12 @@ class ToolCalls:
             self._notify()
 
     def _earlier_call_may_ask_until(self, running: _Running) -> float:
-        until = -float("inf")
+        until = -math.inf
         for each in self._running.values():
             if each is running:
                 break
             if each.owner is running.owner:
-                until = max(until, float("inf") if each.tasks else each.active_at + TASK_GRACE)
+                until = max(until, math.inf if each.tasks else each.active_at + TASK_GRACE)
         return until
 
 
