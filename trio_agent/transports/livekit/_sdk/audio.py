@@ -1,6 +1,8 @@
 """The caller's audio out of the SDK, and the agent's into it."""
 
 import asyncio
+import math
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -16,15 +18,32 @@ _FRAME_MS = 40
 _MAX_BACKLOG = 10_000 // _FRAME_MS
 _SILENCE = AudioFrame(np.zeros(LISTENING_RATE * _FRAME_MS // 1000, np.int16), LISTENING_RATE)
 
+_last_frame_at = -math.inf
+"""When any call in the process last got a frame."""
+
+
+async def _fall_in_step() -> None:
+    """Wait, for less than a frame, so that a new stream's frames come with the other calls'.
+
+    One clock in the SDK drives every stream. Frames that come together share their wake-ups and
+    one run of the VAD, which cost more than the audio does, and none is delayed for it.
+    """
+    period, since = _FRAME_MS / 1000, time.monotonic() - _last_frame_at
+    if since < 2 * period:
+        await asyncio.sleep(-since % period)
+
 
 async def listen(track: rtc.Track | None, report: Callable[[AudioFrame], None]) -> None:
     """Report a track's audio. With no track the caller is silent, and their turn can end."""
+    global _last_frame_at
     if track is not None:
+        await _fall_in_step()
         stream = rtc.AudioStream(
             track, capacity=_MAX_BACKLOG, sample_rate=LISTENING_RATE, frame_size_ms=_FRAME_MS
         )
         try:
             async for event in stream:
+                _last_frame_at = time.monotonic()
                 report(AudioFrame(np.frombuffer(event.frame.data, np.int16), LISTENING_RATE))
         finally:
             await stream.aclose()

@@ -68,7 +68,8 @@ class RoomClient:
         room.on("disconnected", self._on_disconnected)
         room.on("reconnected", self._on_reconnected)
         # Decoding everybody's audio, and receiving their video, would cost more than the call.
-        options = rtc.RoomOptions(auto_subscribe=False)
+        # A single connection is offered with spare media sections, which take hundreds of sockets.
+        options = rtc.RoomOptions(auto_subscribe=False, single_peer_connection=False)
         # The SDK ends the process if nobody takes over a room that it has connected.
         self._connecting = asyncio.create_task(room.connect(url, token, options))
         try:
@@ -128,7 +129,8 @@ class RoomClient:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await room.disconnect()
-        _release(room)
+        heard = self._listening[0] if self._listening else None
+        _release(room, self.speaker.track, heard, self._subscribed)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(work))
@@ -193,6 +195,11 @@ def _can_call(participant: Participant) -> bool:
     return participant.kind in _CALLER_KINDS and not is_avatar
 
 
-def _release(room: rtc.Room) -> None:
-    """The SDK frees a room's threads with its objects, which would wait for a full collection."""
-    vars(room)["_remote_participants"].clear()
+def _release(room: rtc.Room, *more: object) -> None:
+    """Free the native threads and memory now. The SDK leaves that to a full garbage collection."""
+    people = [*room.remote_participants.values(), *filter(None, [room._local_participant])]
+    publications = [each for person in people for each in person.track_publications.values()]
+    for owner in [*more, *(each.track for each in publications), *publications, *people, room]:
+        if handle := getattr(owner, "_ffi_handle", None):
+            with suppress(AssertionError):  # The native side has let go of it already.
+                handle.dispose()
