@@ -23,7 +23,7 @@ class Caller:
         self.left = None
         self._tasks = set()
 
-    async def join(self, url, token, *, microphone=True):
+    async def join(self, url, token, *, listens=True):
         self.room = room = rtc.Room()
         room.on("track_subscribed", lambda track: self._start(self._listen(track)))
         room.on("participant_attributes_changed", self._on_attributes)
@@ -33,10 +33,10 @@ class Caller:
         room.on("disconnected", self._on_left)
         for topic in ("lk.transcription", "notes"):
             room.register_text_stream_handler(topic, lambda *a: self._start(self._read(*a)))
-        await room.connect(url, token)
+        options = rtc.RoomOptions(auto_subscribe=listens, single_peer_connection=False)
+        await room.connect(url, token, options)
         self.me = room.local_participant
-        if microphone:
-            await self.publish()
+        await self.publish()
 
     async def publish(self):
         self._source = rtc.AudioSource(RATE, 1, queue_size_ms=30_000)

@@ -114,9 +114,9 @@ class Project:
             token = token.with_room_config(api.RoomConfiguration(agents=agents))
         return token.to_jwt()
 
-    async def call(self, identity="ada", *, microphone=True, **claims):
+    async def call(self, identity="ada", *, listens=True, **claims):
         self.callers.append(caller := Caller())
-        await aio.run(caller.join, self.url, self.token(identity, **claims), microphone=microphone)
+        await aio.run(caller.join, self.url, self.token(identity, **claims), listens=listens)
         return caller
 
     @asynccontextmanager

@@ -4,7 +4,13 @@ import asyncio
 import contextlib
 import secrets
 
-from aiortc import MediaStreamTrack, RTCConfiguration, RTCPeerConnection, RTCSessionDescription
+from aiortc import (
+    MediaStreamTrack,
+    RTCBundlePolicy,
+    RTCConfiguration,
+    RTCPeerConnection,
+    RTCSessionDescription,
+)
 from aiortc.rtcrtpreceiver import StreamStatistics
 from aiortc.rtp import RtpPacket
 from livekit.protocol import models, rtc
@@ -45,7 +51,10 @@ class Peer:
         self.auto_subscribe = auto_subscribe
         # With no list, aiortc would ask a public STUN server.
         self.publisher, self.subscriber = (
-            RTCPeerConnection(RTCConfiguration(iceServers=[])) for _ in range(2)
+            RTCPeerConnection(
+                RTCConfiguration(iceServers=[], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE)
+            )
+            for _ in range(2)
         )
         self.channel = self.subscriber.createDataChannel("_reliable")
         self.subscriber.createDataChannel("_lossy", ordered=False, maxRetransmits=0)

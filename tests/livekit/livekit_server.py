@@ -145,9 +145,9 @@ class StandIn:
         for worker in list(self.workers):
             await worker.socket.close()
 
-    async def terminate(self, room):
+    async def terminate(self, room, job_id=None):
         job = self.jobs[room]
-        await job["worker"].send(termination=agent.JobTermination(job_id=job["id"]))
+        await job["worker"].send(termination=agent.JobTermination(job_id=job_id or job["id"]))
 
     async def _validate(self, request):
         _claims(request)
@@ -210,7 +210,7 @@ class StandIn:
             if self.assigns:
                 token = room_token(room, answer.participant_identity, kind="agent")
                 await worker.send(assignment=agent.JobAssignment(job=job, token=token))
-            return
+            return job.id
 
     async def _work(self, request):
         if not _claims(request)["video"].get("agent"):
