@@ -38,7 +38,7 @@ nav:
   - Write an agent: [library.md, tools.md, tasks.md, context.md, voice.md, asyncio.md]
   - Tune it: [turn-taking.md, options.md]
   - Choose its parts: [graphs.md, local-models.md, providers.md, llms.md, writing-providers.md, transports.md]
-  - Test and debug it: [testing.md, scenarios.md, traces.md, many-calls.md, scoring.md]
+  - Test and debug it: [testing.md, evals.md, scenarios.md, traces.md, many-calls.md, scoring.md]
   - Put it to work: [serving.md, webrtc.md, livekit.md, phones.md, protocol.md, deploying.md]
   - Check our claims: [measurements.md, benchmarks.md, contributing.md, barge-in.md]
   - Reference: []

@@ -16,16 +16,14 @@ from ..actors.core.channels import open_service_nursery
 from ..actors.core.clock import SkippingClock, run_blocking
 from ..actors.core.runtime import Runtime
 from ..actors.errors import ConfigError
-from ..actors.ports import RealtimeModel, Transport
-from ..agent import Agent
+from ..actors.ports import Transport
 from ..graph import Graph
+from ..graph._typed import for_typing
 from ..transports import LocalAudio, Recording, TextLines, find_recordings
 from .common import add_graph_arguments, load_graph
 from .console import Console, check_writable, tell, view_for
 from .inputs import call_names, files_left_out
 from .views import JsonView
-
-_TYPING_OPTIONS = {"turn_detection": "manual", "interruption.mode": "auto"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
 def _load(args: argparse.Namespace) -> Graph:
     # A recording or a pipe cannot take advice.
     graph = load_graph(args, greets=sys.stdin.isatty() if args.text else not args.input)
-    return _for_typing(graph) if args.text else graph
+    return for_typing(graph) if args.text else graph
 
 
 @contextlib.asynccontextmanager
@@ -93,21 +91,6 @@ async def _open(console: Console, args: argparse.Namespace) -> AsyncIterator[Run
             load = partial(_load, args)
             await nursery.start(reload_on_change, Path(args.graph), load, use, complain)
         yield runtime
-
-
-def _for_typing(graph: Graph) -> Graph:
-    """The graph, and its agent, with nothing that listens or speaks."""
-    removed = ["vad", "turn_model", "overlap"]
-    if not any(isinstance(each, RealtimeModel) for each in graph.providers["llm"]):
-        removed += ["stt", "tts"]
-
-    def make_agent() -> Agent:
-        agent = graph.make_agent()
-        vars(agent).update(dict.fromkeys(removed), options={**agent.options, **_TYPING_OPTIONS})
-        return agent
-
-    silent = graph.with_providers(**dict.fromkeys(removed))
-    return silent.with_options(_TYPING_OPTIONS).with_agent(make_agent)
 
 
 async def _talk(console: Console, args: argparse.Namespace) -> int:

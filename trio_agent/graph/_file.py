@@ -23,7 +23,7 @@ def read_graph_file(path: Path, stages: Collection[str]) -> dict[str, Any]:
     table = read_toml(path, "graph")
     _load_env_for(path)
     with blame(path):
-        table = {key: _with_secrets(key, value, expand=False) for key, value in table.items()}
+        table = {key: with_secrets(key, value, expand=False) for key, value in table.items()}
         _check_top_keys(table, [*stages, "realtime"])
         table |= _actors_by_edge(_tables(table.pop("actor", []), "actor"))
         if servers := _tables(table.pop("mcp", []), "mcp"):
@@ -129,14 +129,14 @@ def _with_servers(agent: object, servers: list[dict[str, Any]]) -> dict[str, Any
     return table | {"mcp": _tables(table.get("mcp", []), "agent.mcp") + servers}
 
 
-def _with_secrets(name: str, value: Any, *, expand: bool) -> Any:
+def with_secrets(name: str, value: Any, *, expand: bool) -> Any:
     """Refuse secrets that are written out, and fill in `${NAME}` from the environment."""
     key = name.rpartition(".")[2]
     expand = expand or key in _EXPANDED_KEYS or is_secret(key)
     if isinstance(value, dict):
-        return {k: _with_secrets(f"{name}.{k}", v, expand=expand) for k, v in value.items()}
+        return {k: with_secrets(f"{name}.{k}", v, expand=expand) for k, v in value.items()}
     if isinstance(value, list):
-        return [_with_secrets(name, each, expand=expand) for each in value]
+        return [with_secrets(name, each, expand=expand) for each in value]
     if not (expand and isinstance(value, str)):
         return value
     if (is_secret(key) or _PASSWORD_IN_URL.match(value)) and not _VARIABLE.search(value):

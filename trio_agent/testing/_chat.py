@@ -10,7 +10,7 @@ from attrs import frozen
 
 from ..actors.errors import ConfigError
 from ..actors.messages import events as e
-from ..actors.messages.caller import CallerInput, TypedText
+from ..actors.messages.caller import CallerInput, HangUp, TypedText
 from ..actors.messages.chat import AgentHandoff, ChatItem, ChatMessage, FunctionCall
 from ..actors.ports import Transport
 from ..agent import Agent
@@ -98,7 +98,10 @@ class _Keyboard(Transport):
         self._sender, self._receiver = trio.open_memory_channel[CallerInput](0)
 
     async def receive(self) -> CallerInput:
-        return await self._receiver.receive()
+        try:
+            return await self._receiver.receive()
+        except trio.EndOfChannel:
+            return HangUp()
 
     def show(self, event: e.Event) -> None:
         self.events.append(event)

@@ -1,0 +1,1 @@
+"""`trio-agent eval`: an LLM plays callers, and each call is checked. None of it is public."""
