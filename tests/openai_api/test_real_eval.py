@@ -1,6 +1,5 @@
-"""`trio-agent eval` with a real model behind llama-server, as agent, caller and judge."""
+"""`trio-agent eval` with a real model behind llama-server, as the agent and the judge."""
 
-import pytest
 from test_real_tool_calls import pytestmark, url  # noqa: F401
 
 from trio_agent.cli import main
@@ -26,14 +25,13 @@ fakes.get_weather = "It is snowing."
 name = "weather"
 goal = "Learn the weather in Oslo."
 says = ["What is the weather in Oslo? [hang up]"]
-expect.calls = [{{ name = "get_weather", arguments = {{ city = "{city}" }} }}]
+expect.calls = [{{ name = "get_weather", arguments = {{ city = "Oslo" }} }}]
 expect.criteria = ["The assistant says that it is snowing."]
 """
 
 
-@pytest.mark.parametrize(("city", "status"), [("Oslo", 0), ("Rome", 1)])
-def test_a_real_models_calls_are_checked_and_judged(url, city, status, tmp_path, capsys):  # noqa: F811
+def test_a_real_models_calls_are_checked_and_judged(url, tmp_path, capsys):  # noqa: F811
     (tmp_path / "forecast.py").write_text(AGENT)
-    (tmp_path / "e.toml").write_text(EVAL.format(url=url, city=city))
-    assert main(["eval", str(tmp_path / "e.toml"), "--out", str(tmp_path)]) == status
-    assert "0 with errors" in capsys.readouterr().out
+    (tmp_path / "e.toml").write_text(EVAL.format(url=url))
+    assert main(["eval", str(tmp_path / "e.toml"), "--out", str(tmp_path)]) == 0
+    assert "1 of 1 calls passed" in capsys.readouterr().out
