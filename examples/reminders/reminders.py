@@ -132,6 +132,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args, status = parse_arguments(), 0
+    sys.stdout.reconfigure(errors="replace")
     try:
         sheet = Sheet(args.file)
         due, outcomes = read_due(sheet, args)
