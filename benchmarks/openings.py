@@ -2,12 +2,13 @@
 
     python benchmarks/openings.py FOLDER [--set tune] [--count 240]
 
-Each opening is played into a real session. Idle time is skipped, and the models take their true
-time. Audio and results stay in FOLDER, so a run that was stopped goes on where it was.
+Each opening is played into a real session. Idle time is skipped, and each model takes the processor
+time that it needs on one thread. Audio and results stay in FOLDER, so a run that was stopped goes on where it was.
 """
 
 import argparse
 import json
+import time
 from collections import Counter
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -21,6 +22,18 @@ from trio_agent import Agent, AudioFrame, Graph, HangUp, SkippingClock, Transpor
 from trio_agent.actors.core.runtime import open_runtime
 
 _FRAME = 160
+_ONE_THREAD = {"use": "local", "threads": 1}
+
+
+class ProcessorClock(SkippingClock):
+    """Work takes its processor time, so that other programs on the machine change nothing."""
+
+    def current_time(self):
+        since = self._running_since
+        return self._now + (0.0 if since is None else time.process_time() - since)
+
+    def _set(self, now, *, running):
+        self._now, self._running_since = now, time.process_time() if running else None
 
 
 class Opening(Transport):
@@ -44,7 +57,7 @@ class Opening(Transport):
 
 
 async def play(paths):
-    graph = Graph(llm=False)
+    graph = Graph(stt=_ONE_THREAD, tts=_ONE_THREAD, llm=False, turn_model=False, overlap=False)
     async with open_runtime() as runtime:
         for path in paths:
             facts = json.loads(path.read_text())
@@ -97,7 +110,7 @@ def main():
     folder = args.folder / f"{args.set}-{args.count}"
     openings_audio.make(folder, args.set, args.count)
     paths = sorted(folder.glob("*.json"))
-    trio.run(play, paths, clock=SkippingClock())
+    trio.run(play, paths, clock=ProcessorClock())
     report([json.loads(path.read_text()) for path in paths])
 
 

@@ -92,7 +92,6 @@ async def test_every_later_request_may_reach_the_other_worker(autojump_clock, di
             assert trio.current_time() < began + 2
 
 
-@pytest.mark.xfail(reason="deploy/haproxy.cfg has no route for live calls", run=False)
 async def test_behind_haproxy_while_full_in_real_time(system_program, request):
     with socket.create_server(("127.0.0.1", 0)) as free:
         front = f"127.0.0.1:{free.getsockname()[1]}"
