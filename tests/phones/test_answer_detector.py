@@ -48,6 +48,8 @@ def decisions(*scripts, **parts):
         (5.0, "Guten Tag, Praxis Doktor Weber, Schmidt am Apparat.", 2.0, "human"),
         (2.0, "Hi, you've reached Pam.", 2.0, "human"),
         (5.0, "For sales, press 1. To leave a message, press 2.", 1.5, "menu"),
+        (4.0, "All our agents are unavailable at this time. Please hold.", 1.5, "menu"),
+        (2.0, "Acme, can you please hold?", 0.7, "human"),
         (4.0, "Leave a message at the tone, or press 1 for more options.", 1.2, "machine"),
         (4.0, "You've reached Acme. We are closed.", 2.5, "machine"),
         (12.0, "Hier ist der Anschluss von Familie Weber.", 2.5, "machine"),
@@ -89,6 +91,12 @@ def test_a_late_beep_overturns_a_doubtful_verdict_and_not_a_sure_one():
 def test_a_beep_that_the_vad_and_the_stt_take_for_speech_is_no_person():
     made = decisions(speech(1, 4, LEAVE), beep(5.5, 6), speech(5.5, 6.04, "Beep.", delay=0.6))
     assert made == [(5.2, "machine"), (6.25, "StartMessage")]
+
+
+def test_a_tone_that_has_words_is_a_voice():
+    hello, more = speech(1, 1.5, "Hello?") + beep(1, 1.5), speech(2, 4, "Pam here.") + beep(2, 4)
+    assert decisions(hello) == [(2.2, "human")]
+    assert decisions(hello, more) == [(5.0, "human")]
 
 
 def test_tones_before_a_person_are_not_a_machine():

@@ -159,3 +159,10 @@ async def test_a_hang_up_between_two_sockets_ends_the_session(autojump_clock):
         phone.hang_up()
         await until(lambda: not server.calls)
         assert trio.current_time() < 16
+
+
+async def test_the_manuals_test_passes(autojump_clock, request):
+    manual = (request.config.rootpath / "docs" / "phones.md").read_text("utf-8")
+    [example], names = [part for part in manual.split("```") if "open_carrier()" in part], {}
+    exec(example.removeprefix("python"), names)
+    await names["test_a_message_is_left"](autojump_clock)

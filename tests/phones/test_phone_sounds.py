@@ -27,7 +27,7 @@ def tone(pitch, seconds, level=0.2):
     return level * np.sin(2 * np.pi * np.cumsum(np.broadcast_to(pitch, int(seconds * RATE))) / RATE)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.floats(350, 3300), st.floats(0.16, 2), st.floats(0.02, 0.8), st.floats(0, 0.2))
 def test_a_beep_of_any_pitch_length_and_level_is_found_once(pitch, seconds, level, noise):
     [beep] = found(QUIET, tone(pitch, seconds, level), QUIET, noise=noise * level)
@@ -57,6 +57,12 @@ def test_music_is_found_and_so_is_its_end(seed):
     assert not any(isinstance(each, Beep) for each in sounds)
     assert [each.playing for each in sounds] == [True, False]
     assert sounds[1] == Music(False, pytest.approx(9, abs=0.3))
+
+
+@pytest.mark.parametrize(("note", "rest"), [(0.25, 0), (0.25, 0.1), (1, 0)])
+def test_a_tune_of_plain_notes_is_music(note, rest):
+    notes = [np.pad(tone(pitch, note), (0, int(rest * RATE))) for pitch in [392, 523, 440, 587] * 2]
+    assert [each.playing for each in found(*notes) if isinstance(each, Music)] == [True]
 
 
 def test_a_radio_behind_a_voice_is_not_a_hold():

@@ -10,6 +10,7 @@ from phones_kit import DESK, llm, serving, until
 from trio_agent import Agent, RunContext, function_tool
 from trio_agent.phones import TransferFailed
 from trio_agent.testing.carrier import tone_graph
+from trio_agent.trace import read_trace, replay
 
 BRIEFING = "Sam has a secret."
 
@@ -28,14 +29,17 @@ class FrontDesk(Agent):
 
 
 @asynccontextmanager
-async def transferring(colleague):
+async def transferring(colleague, **settings):
     """Yields once the colleague's phone rings. Leaving it checks that no leg is left up."""
     model = llm(
         {"on": "A person*", "calls": [{"name": "transfer", "arguments": {}}]},
         {"on": "The transfer did not*", "text": "Sorry."},
     )
     agent = FrontDesk()
-    async with serving(lambda call: call.answer(agent), tone_graph(model)) as (carrier, server):
+    async with serving(lambda call: call.answer(agent), tone_graph(model), **settings) as (
+        carrier,
+        server,
+    ):
         if colleague:
             carrier.numbers[DESK] = colleague
         caller = carrier.call(server.url)
@@ -168,3 +172,11 @@ async def test_closing_the_session_meanwhile_ends_both_calls(autojump_clock):
         agent.session.close(drain=False)
         await trio.sleep(2)
         assert carrier.live == []
+
+
+async def test_a_recorded_call_has_nothing_of_the_briefing_and_replays(autojump_clock, tmp_path):
+    async with transferring(answers("2"), out=tmp_path) as (_, caller, _):
+        await caller.listen("Sorry.")
+    [folder] = await trio.Path(tmp_path).iterdir()
+    assert "secret" not in await (folder / "trace.jsonl").read_text()
+    assert (await trio.to_thread.run_sync(replay, read_trace(folder))).same

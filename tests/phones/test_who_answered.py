@@ -4,10 +4,11 @@ import pytest
 import trio
 from phones_kit import answered, llm, music, of, said
 
-from trio_agent import Agent, ConfigError
+from trio_agent import Agent, ConfigError, Graph
 from trio_agent.phones import keep_waiting, send_dtmf
 from trio_agent.tasks import AskYesNo
 from trio_agent.testing.carrier import tone_graph
+from trio_agent.trace import read_trace, replay
 
 GREETING, MESSAGE = "Hi, Acme here.", "Please ring Acme back about your order."
 LEAVE = "Leave a message after the tone."
@@ -158,7 +159,7 @@ async def test_through_a_menu_and_its_hold_music_to_a_person(autojump_clock):
         assert phone.keys == "2"
         await phone.say("Please hold.")
         await trio.sleep(2)
-        await phone.say(music(40))
+        await phone.say(music(32))
         await trio.sleep(1)
         assert phone.heard == ""
         await phone.say("Claims, Pam speaking.")
@@ -184,3 +185,44 @@ async def test_keys_are_checked_and_wait_for_what_is_being_said(autojump_clock):
     presser = Presser()
     _, phone, _ = await answered(presser, lambda phone: phone.listen("Done."))
     assert (phone.keys, presser.spoke_first) == ("1234w#", True)
+
+
+async def test_a_graph_file_gives_the_message_and_the_call_can_be_replayed(
+    autojump_clock, tmp_path
+):
+    (tmp_path / "graph.toml").write_text(
+        'vad = "energy"\nllm = false\nturn_model = false\noverlap = false\n'
+        'stt = "trio_agent.testing.carrier:ToneSTT"\ntts = "trio_agent.testing.carrier:ToneTTS"\n'
+        f'[agent]\ngreeting = "{GREETING}"\nvoicemail = "{MESSAGE}"\n'
+    )
+
+    async def script(phone):
+        await phone.say(LEAVE)
+        await phone.beep()
+        await trio.sleep(1)
+        await phone.say("Hello?")
+        await phone.listen(GREETING)
+
+    graph = Graph.load(tmp_path / "graph.toml")
+    await answered(graph.make_agent(), script, graph, record=tmp_path / "call")
+    trace = read_trace(tmp_path / "call" / "trace.jsonl")
+    again = await trio.to_thread.run_sync(replay, trace)
+    assert (who(again.events), again.same) == (["machine", "human"], True)
+
+
+async def test_a_fault_in_on_enter_does_not_leave_turns_held(autojump_clock):
+    class Faulty(Agent):
+        async def on_enter(self):
+            raise KeyError("a fault")
+
+    async def script(phone):
+        await phone.say("Hello?")
+        await phone.listen()
+        await phone.say("Well?")
+        await phone.listen()
+
+    _, phone, events = await answered(Faulty(), script)
+    assert (phone.heard, [each.source for each in of(events, "error")]) == (
+        "Noted. Noted.",
+        ["on_enter"],
+    )

@@ -24,6 +24,7 @@ _ONE_WORD, _FEW_WORDS, _MONOLOGUE = 1.0, 3.0, 10.0
 _WAIT_FOR_WORDS = 3.5
 _WAIT_FOR_BEEP = 2.5
 _AFTER_BEEP = 0.25
+_SAME_PITCH = 5.0
 _MAX_TEXT = 2000
 
 
@@ -92,7 +93,7 @@ class AnswerDetector:
         self._timers = Timers()
         self._heard = _Heard(0.0)
         self._music = False
-        self._judged_at = 0.0
+        self._judged_at = self._voice_pitch = 0.0
         self._after_beep = False
         """The message that is being said began at a beep, and not at a guess."""
 
@@ -112,6 +113,8 @@ class AnswerDetector:
                 pass
             case BeepBegan(start):
                 heard.beeping_from = start
+            case Beep(_, _, pitch) if abs(pitch - self._voice_pitch) < _SAME_PITCH:
+                heard.beeping_from = None
             case Beep():
                 heard.beep, heard.beeping_from = sound, None
                 heard.stop_speaking(sound.start)  # A VAD may take the beep for a voice.
@@ -128,6 +131,12 @@ class AnswerDetector:
         if not self._has_vad and words.text:
             heard.talk += max(end - (heard.quiet_from or end - _ONE_WORD / 2), 0.0)
             heard.quiet_from = now
+        if (tone := heard.beep) and not heard.talk and self.phase is Phase.OPENING:
+            cues = read_cues(words.text)
+            if cues.hello or cues.invites or cues.recorded or len(words.text.split()) > 2:
+                # The STT found real words in it, so it was a voice, as in a simulated call.
+                heard.beep, heard.speaking_from, self._voice_pitch = None, tone.start, tone.pitch
+                heard.stop_speaking(tone.end)
         # With no voice since the phase began, these are late words, or an STT's idea of the beep.
         if end <= heard.since or not (heard.talk or heard.speaking_from is not None):
             return
@@ -151,7 +160,8 @@ class AnswerDetector:
         beeping = self._heard.beeping_from
         if self._music or (beeping is not None and not self._timers.due(beeping + LONGEST_BEEP)):
             return []
-        before, cues = self.phase, read_cues(self._heard.text)
+        before = self.phase
+        cues = Cues() if before is Phase.CONVERSATION else read_cues(self._heard.text)
         match self.phase:
             case Phase.OPENING | Phase.SCREENED:
                 decisions = self._accept(self._judge_opening(cues))
@@ -219,8 +229,8 @@ class AnswerDetector:
 
     def _is_screener(self, verdict: Verdict, cues: Cues) -> bool:
         """As in "Thanks. Please stay on the line.\""""
-        thanks = self._heard.text.lower().startswith("thank") or cues.hints > 0
-        waits = verdict.who == "human" and thanks and not (cues.invites or cues.hello)
+        thanks = verdict.who == "human" and self._heard.text.lower().startswith("thank")
+        waits = (thanks or cues.hold) and not (cues.invites or cues.hello or cues.machine)
         return waits or verdict.who == "screening"
 
     def _weigh(self, cues: Cues) -> tuple[float, Verdict]:
@@ -232,6 +242,8 @@ class AnswerDetector:
             return 1.2, Verdict("machine", "the words of a recorded greeting")
         if cues.menu:
             return 1.5, Verdict("menu", "it offered choices")
+        if cues.hold and not cues.invites:
+            return 1.5, Verdict("menu", "it asked us to hold")
         if cues.invites or cues.hello or (talk <= _ONE_WORD and not cues.hints):
             return 0.7, Verdict("human", "a greeting, and then a wait for an answer")
         if cues.hints > 1 or talk > _MONOLOGUE:
@@ -247,7 +259,7 @@ class AnswerDetector:
             return None
         if cues.machine:
             return beep
-        is_other = cues.screening or cues.menu or _may_be_ringing(beep)
+        is_other = cues.screening or cues.menu or cues.hold or _may_be_ringing(beep)
         return None if is_other or 0 < heard.talk <= _ONE_WORD else beep
 
     def _judge_late_beep(self) -> Verdict | None:
@@ -259,7 +271,7 @@ class AnswerDetector:
             return None
         cues = read_cues(heard.text[-160:])
         unbroken = heard.quiet_from < self._judged_at and heard.talk > _ONE_WORD
-        doubtful = unbroken and not (cues.invites or cues.hello or cues.menu)
+        doubtful = unbroken and not (cues.invites or cues.hello or cues.menu or cues.hold)
         if cues.records or (doubtful and not _may_be_ringing(beep)):
             return Verdict("machine", "a greeting, and then a late beep")
         return None

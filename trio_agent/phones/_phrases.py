@@ -26,8 +26,11 @@ _HINTS = re.compile(
     r"|hours are|monday (?:to|through)"
     r"|away from|out of (?:the office|town)|on (?:vacation|holiday|leave|another line)"
     r"|no ?(?:one|body) is|as soon as|(?:right now|at the moment|at this time)|message"
-    r"|emergency|hang up|call (?:may|will) be (?:recorded|monitored)|(?:please|continue to) hold"
-    r"|stay on the line|call is important|please wait)"
+    r"|emergency|hang up|call (?:may|will) be (?:recorded|monitored))"
+)
+_HOLD = re.compile(
+    r"\b(?:(?:please|continue to) (?:hold|wait)|stay on the line|call is (?:very )?important"
+    r"|(?:next|first) available|in the (?:order|queue))"
 )
 _KEY = r"(?:[0-9]|one|two|to|too|three|four|for|five|six|seven|eight|nine|zero|star|pound|hash)"
 _MENU = re.compile(
@@ -61,6 +64,7 @@ class Cues:
     hints: int = 0
     """Phrases that recordings use, and that people sometimes do."""
     menu: bool = False
+    hold: bool = False
     screening: bool = False
     invites: bool = False
     """It ends by giving the floor to the caller."""
@@ -82,6 +86,7 @@ def read_cues(text: str) -> Cues:
         machine=records or (bool(_MACHINE.search(plain)) and not menu and not offers),
         hints=len(set(_HINTS.findall(plain))),
         menu=menu,
+        hold=bool(_HOLD.search(plain)),
         screening=bool(_SCREENING.search(plain)),
         invites=offers or bool(_INVITES.search(words)) or _is_question(text),
         hello=bool(_HELLO.search(words)),

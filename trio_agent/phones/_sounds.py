@@ -1,7 +1,7 @@
 """Finds beeps and hold music in the caller's audio. Pure: frames go in, and findings come out."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from statistics import median
 from typing import TypeAlias
 
@@ -17,6 +17,8 @@ _TAPER = np.hanning(_WINDOW)
 _HERTZ = LISTENING_RATE / _SIZE
 _LOW, _HIGH = round(200 / _HERTZ), round(3800 / _HERTZ)
 _FULL_SCALE = float((_TAPER**2).sum()) * _SIZE / 2
+_MOMENTS = (np.arange(-3, 4) * _HERTZ) ** np.arange(3)[:, None]
+_NEIGHBOURS = np.full(9, 1 / 9)
 _AUDIBLE = -50.0
 """In decibels below full scale, as all levels here are."""
 
@@ -25,11 +27,13 @@ _PURE = 0.8
 _WIDEST = 15.0
 """In hertz. One tone spreads over 11.5 in this window, and a ringing tone's pair over more."""
 _SHORTEST_BEEP, LONGEST_BEEP = 0.099, 2.5
+_LOWEST_BEEP = 340.0
+"""In hertz. Below this lies the pitch of voices."""
 _BEEP_DRIFT = 2.0
 """In hertz. A vowel can be nearly as pure as a beep, but no voice holds its pitch so well."""
 
 _LAG = 4
-_ALIKE = 0.7
+_ALIKE, _VERY_ALIKE = 0.7, 0.93
 _MUSIC_SPAN, _RECENT_SPAN = round(1.5 / _STEP), round(0.5 / _STEP)
 _BACKGROUND = 15.0
 """Music this far below the loudest sound so far is a radio in the room, and not a hold."""
@@ -107,23 +111,28 @@ class SoundDetector:
     def _measure(self, samples: NDArray[np.float32], time: float) -> _Slice:
         power = np.abs(np.fft.rfft(samples * _TAPER, _SIZE)[_LOW:_HIGH]) ** 2 + 1e-12
         total, peak = float(power.sum()), int(power[3:-3].argmax()) + 3
-        below, top, above = np.log(power[peak - 1 : peak + 2])
+        level = 10 * math.log10(total / _FULL_SCALE)
+        if level <= _AUDIBLE:
+            self._partials.clear()
+            return _Slice(time, level, 0.0, 0.0, False)
+        below, top, above = map(math.log, power[peak - 1 : peak + 2].tolist())
         bend = 2 * top - below - above
         pitch = (_LOW + peak + ((above - below) / (2 * bend) if bend > 0 else 0.0)) * _HERTZ
         # What stands out from its neighbours: so neither noise nor a vowel's shape counts.
         size = np.sqrt(power)
-        partials = np.maximum(size - np.convolve(size, np.full(9, 1 / 9), "same"), 0) ** 0.7
+        partials = np.maximum(size - np.convolve(size, _NEIGHBOURS, "same"), 0) ** 0.7
         partials /= np.linalg.norm(partials) + 1e-12
-        level = 10 * math.log10(total / _FULL_SCALE)
-        held = len(self._partials) == _LAG and partials @ self._partials[0] > _ALIKE
+        earlier = self._partials
+        held = len(earlier) > 1 and partials @ earlier[-2] > _VERY_ALIKE
+        held = held or (len(earlier) == _LAG and partials @ earlier[0] > _ALIKE)
         self._partials.append(partials)
         near = power[peak - 3 : peak + 4]
-        width = math.sqrt(np.cov(np.arange(7) * _HERTZ, aweights=near, ddof=0))
-        purity = float(near.sum()) / total if width < _WIDEST else 0.0
-        return _Slice(time, level, float(pitch), purity, bool(held) and level > _AUDIBLE)
+        share, mean, square = (_MOMENTS @ near).tolist()
+        purity = share / total if square / share - (mean / share) ** 2 < _WIDEST**2 else 0.0
+        return _Slice(time, level, float(pitch), purity, bool(held))
 
     def _follow_tone(self, piece: _Slice) -> BeepBegan | Beep | None:
-        tone, pure = self._tone, piece.purity > _PURE and piece.level > _AUDIBLE
+        tone, pure = self._tone, piece.purity > _PURE and piece.pitch > _LOWEST_BEEP
         if tone is not None and pure and abs(piece.pitch - tone.first.pitch) < _BEEP_DRIFT:
             before, tone.last = tone.last.time - tone.first.time, piece
             began = before < _SHORTEST_BEEP <= piece.time - tone.first.time
@@ -155,13 +164,14 @@ class SoundDetector:
         return Music(False, piece.time if spoken_over else recent[0].time)
 
     def _is_music(self, slices: list[_Slice]) -> bool:
-        if _held_share(slices) < 0.55:
+        top = max(each.level for each in slices)
+        sounding = [each for each in slices if each.level > top - 25]
+        if len(sounding) < 0.6 * len(slices) or _held_share(sounding) < 0.6:
             return False
-        levels = sorted(each.level for each in slices)
-        # Speech dips between its words. A hum or a long beep has one note.
-        unbroken = levels[len(levels) // 10] > levels[-1] - 18
-        notes = {round(12 * math.log2(each.pitch)) for each in slices if each.held}
-        return unbroken and len(notes) > 1 and median(levels) > self._loudest - _BACKGROUND
+        # A hum or a long beep has one note, whatever was said before it.
+        notes = Counter(round(12 * math.log2(each.pitch)) for each in sounding if each.held)
+        has_tune = sum(count >= _LAG for count in notes.values()) > 1
+        return has_tune and median(each.level for each in sounding) > self._loudest - _BACKGROUND
 
 
 def _held_share(slices: list[_Slice]) -> float:
