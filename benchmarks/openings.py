@@ -3,7 +3,8 @@
     python benchmarks/openings.py FOLDER [--set tune] [--count 240]
 
 Each opening is played into a real session. Idle time is skipped, and each model takes the processor
-time that it needs on one thread. Audio and results stay in FOLDER, so a run that was stopped goes on where it was.
+time that it needs on one thread. Audio and results stay in FOLDER, so a run that was stopped goes
+on where it was.
 """
 
 import argparse

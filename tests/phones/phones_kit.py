@@ -72,7 +72,7 @@ async def answered(agent, script, graph=None, **more):
     graph = graph or tone_graph(llm())
     async with open_session(agent, wire, graph, options=options, **more) as session:
         reader = session.events()
-        with trio.fail_after(200):
+        with trio.fail_after(90):
             await script(wire.phone)
         wire.phone.hang_up()
         events = [event async for event in reader]

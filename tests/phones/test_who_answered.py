@@ -2,10 +2,11 @@
 
 import pytest
 import trio
-from phones_kit import answered, llm, music, of, said
+from phones_kit import Wire, answered, llm, music, of, said
 
 from trio_agent import Agent, ConfigError, Graph
 from trio_agent.phones import keep_waiting, send_dtmf
+from trio_agent.providers.scripted import ScriptedSTT
 from trio_agent.tasks import AskYesNo
 from trio_agent.testing.carrier import tone_graph
 from trio_agent.trace import read_trace, replay
@@ -48,6 +49,35 @@ async def test_with_no_greeting_the_hello_is_answered_by_the_model(autojump_cloc
         await trio.sleep(6)
 
     assert (await answered(Agent(), script))[1].heard == "Noted."
+
+
+async def test_a_hello_whose_words_come_late_does_not_cut_the_greeting(autojump_clock):
+    async def script(phone):
+        await phone.say("Hello?")
+        await trio.sleep(6)
+
+    graph = tone_graph(llm(), stt=ScriptedSTT(says=["Hello there, who is it?"], delay=1))
+    session, phone, events = await answered(agent(greeting=MESSAGE), script, graph)
+    assert (phone.heard, said(session, "user")) == (MESSAGE, ["Hello there, who is it?"])
+    assert of(events, "playback_started")[0].t < 1.2
+
+
+async def test_late_audio_is_not_taken_for_a_pause(autojump_clock, monkeypatch):
+    held, push = [], Wire.push
+
+    def push_late(wire, message):
+        held.append(message)
+        while held and not 0.6 < trio.current_time() < 2.5:
+            push(wire, held.pop(0))
+
+    async def script(phone):
+        await phone.say("Hello.")
+        await trio.sleep(0.4)
+        await phone.say(LEAVE)
+        await phone.wait_ended()
+
+    monkeypatch.setattr(Wire, "push", push_late)
+    assert who((await answered(agent(), script))[2]) == ["machine"]
 
 
 async def test_silence_is_greeted(autojump_clock):

@@ -10,9 +10,10 @@ from trio.abc import ReceiveChannel
 from ..actors.core.channels import open_service_nursery
 from ..actors.errors import describe
 from ..actors.messages import events
-from ..actors.messages.audio import AudioFrame, VADEvent
+from ..actors.messages.audio import AudioFrame, SpeechStarted, VADEvent
 from ..actors.messages.chat import ChatMessage
 from ..actors.messages.transcripts import Transcript
+from ..actors.policy.timers import ROUNDING
 from ._detector import AnswerDetector, Decision, StartMessage, StopMessage, Verdict
 from ._sounds import Music, Sound, SoundDetector
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 EDGES = ("user_audio", "voice", "transcripts", "events")
 
-_LAST_WORDS = 1.0
+_LAST_WORDS = 2.0
 """How long the opening's transcript may take, before its words count as an ordinary turn."""
 _JITTER, _LONGEST_STALL = 0.3, 6.0
 _DISCARD_MUSIC_EVERY = 1.0
@@ -34,8 +35,11 @@ async def detect_answer(inbox: ReceiveChannel[object], session: "Session") -> No
     async with open_service_nursery() as nursery:
         actor = _Answering(session, nursery)
         nursery.start_soon(actor.keep_time)
-        async for message in inbox:
-            actor.take(message)
+        try:
+            async for message in inbox:
+                actor.take(message)
+        finally:
+            session.update_options(hold_turns=False)
 
 
 class _Answering:
@@ -51,7 +55,7 @@ class _Answering:
         self._holds: set[str] = set()
         self._unstored: trio.Event | None = None
         """Stands for speech that is not yet in history, and is set when it gets there."""
-        self._discarded_at = self._heard_until = -math.inf
+        self._discarded_at = self._audio_due = self._caught_up_at = -math.inf
         self._hold("opening", True)
 
     async def keep_time(self) -> None:
@@ -64,12 +68,7 @@ class _Answering:
     def take(self, message: object) -> None:
         match message:
             case AudioFrame():
-                self._heard_until = message.end
-                for sound in self._sounds.push(message):
-                    self._hear(sound)
-                if self._call.now() >= self._detector.deadline:
-                    self._decide()
-                self._discard_music(message.end)
+                self._take_audio(message)
             case events.DTMFReceived():
                 self._act(self._detector.hear_key(self._call.now()))
             case events.ConversationItemAdded(ChatMessage(role="user") as item):
@@ -79,17 +78,30 @@ class _Answering:
             case _ if isinstance(message, VADEvent):
                 self._hear(message)
 
+    def _take_audio(self, frame: AudioFrame) -> None:
+        now = self._call.now()
+        if self._is_stalled(now):
+            self._caught_up_at = now + _JITTER  # The VAD has yet to hear what was held up.
+            self._alarm.deadline = self._call.deadline(self._caught_up_at)
+        self._audio_due = now + frame.duration + _JITTER
+        for sound in self._sounds.push(frame):
+            self._hear(sound)
+        self._discard_music(frame.end)
+
+    def _is_stalled(self, now: float) -> bool:
+        return self._audio_due < now < self._audio_due + _LONGEST_STALL - ROUNDING
+
     def _take_turn(self, item: ChatMessage) -> None:
         if self._unstored is not None:
             self._unstored.set()
             self._unstored = None
-        elif "started_speaking_at" not in item.metrics:
+        elif "started_speaking_at" not in item.metrics:  # It was typed.
             self._act(self._detector.hear_key(self._call.now()))
 
     def _hear(self, sound: VADEvent | Transcript | Sound) -> None:
         if isinstance(sound, Music):
             self._hold("music", sound.playing)
-        elif isinstance(sound, Transcript) and sound.text and self._unstored is None:
+        elif self._unstored is None and self._runner.stages.stt and _is_speech(sound):
             self._unstored = trio.Event()
         self._detector.hear(sound, self._call.now())
         self._decide()
@@ -108,11 +120,15 @@ class _Answering:
             self._session.update_options(hold_turns=not before)
 
     def _decide(self) -> None:
-        now, given_up = self._call.now(), self._heard_until + _LONGEST_STALL
-        # Late audio is not a pause, so only what has been heard counts.
-        is_late = self._heard_until + _JITTER < now < given_up - _JITTER
-        self._act(self._detector.decide(self._heard_until if is_late else now))
-        self._alarm.deadline = self._call.deadline(given_up if is_late else self._detector.deadline)
+        now = self._call.now()
+        if self._is_stalled(now):  # Late audio is not a pause.
+            wake_at = self._audio_due + _LONGEST_STALL
+        elif now < self._caught_up_at - ROUNDING:
+            wake_at = self._caught_up_at
+        else:
+            self._act(self._detector.decide(now))
+            wake_at = self._detector.deadline
+        self._alarm.deadline = self._call.deadline(wake_at)
 
     def _act(self, decisions: list[Decision]) -> None:
         session = self._session
@@ -194,6 +210,10 @@ class _Answering:
             self._session.commit_user_turn(_LAST_WORDS)
             with trio.move_on_after(_LAST_WORDS + 0.1):
                 await unstored.wait()
+
+
+def _is_speech(sound: object) -> bool:
+    return isinstance(sound, SpeechStarted) or (isinstance(sound, Transcript) and bool(sound.text))
 
 
 def _last_reply(session: "Session") -> object:
