@@ -162,12 +162,15 @@ class OverlapGate:
                 self._effects.append(piece)
                 continue
             overlap.hold(piece)
-            if self._real_words(overlap) >= WORDS_THAT_OVERRULE:
+            # A verdict that was reached by reading says nothing of words that came after it.
+            unread = self._reads_words and overlap.verdict is not None and piece.is_final
+            overruled = self._real_words(overlap.heard or piece) >= WORDS_THAT_OVERRULE
+            if overruled or (unread and self._real_words(piece)):
                 self._trigger(overlap, Reason.REAL_WORDS)
 
-    def _real_words(self, overlap: Overlap) -> int:
+    def _real_words(self, transcript: Transcript) -> int:
         stages = self._config.stages
-        words = stages.split_words(overlap.heard.text if overlap.heard else "")
+        words = stages.split_words(transcript.text)
         return sum(
             not any(detector.is_backchannel(word, self._language) for detector in stages.overlap)
             for word in words
