@@ -32,7 +32,7 @@ from trio_agent.actors.messages.options import build_options
 from trio_agent.actors.messages.transcripts import TurnQuestion
 from trio_agent.actors.policy.turns.endpointing import Pace
 from trio_agent.actors.text.sentences import SentenceSplitter
-from trio_agent.providers.local import PiperTTS, SmartTurn, SmolLLM, WhisperSTT
+from trio_agent.providers.local import LocalSTT, PiperTTS, SmartTurn, SmolLLM
 from trio_agent.transports import Recording
 
 TARGET = 0.75
@@ -142,7 +142,7 @@ async def measure(graph: Graph, runtime: Runtime, question: AudioFrame, path: Pa
 async def run(questions: Iterable[str], threads: int | None, folder: Path) -> list[Result]:
     # With no randomness, both sides work on the same reply.
     graph = Graph(
-        stt=WhisperSTT(threads=threads),
+        stt=LocalSTT(threads=threads),
         turn_model=SmartTurn(threads=threads),
         llm=SmolLLM(temperature=0, threads=threads),
         tts=PiperTTS(variation=0, threads=threads),

@@ -20,12 +20,13 @@ ASKING = "Shall I book it for you? " + STORY
 def john():
     from trio_agent.providers.local._models.piper import Voice
 
-    return Voice(Store().get("en_US-john-medium"))
+    return Voice(Store().get("en_US-john-medium"), threads=1)
 
 
 @pytest.fixture(scope="module")
 def graph():
-    return Graph(llm="scripted", tts="scripted")
+    # On a busy machine a model's threads wait for each other, and one is far quicker than two.
+    return Graph(stt={"threads": 1}, turn_model={"threads": 1}, llm="scripted", tts="scripted")
 
 
 @pytest.fixture
@@ -105,3 +106,31 @@ def test_a_pause_between_two_sentences_does_not_end_the_turn(call, john):
     (turn,) = turns(call(np.concatenate([first, pause, second]), None))
     assert "table" in turn
     assert "tonight" in turn
+
+
+def spoken(john, *texts, pause):
+    """With exactly this pause between the texts."""
+    parts = []
+    for text in texts:
+        samples = john.synthesize(text, variation=0).samples
+        loud = np.flatnonzero(np.abs(samples) > 0.02)
+        parts += [samples[loud[0] : loud[-1]], np.zeros(int(pause * john.sample_rate), np.float32)]
+    return np.concatenate(parts)
+
+
+def test_a_number_in_slow_groups_is_one_turn_after_the_agent_asked_for_it(call, john):
+    number = spoken(john, "Four one five.", "Nine two.", "Six eight.", pause=1.2)
+    assert len(turns(call(number, "Your account number?"))) == 1
+
+
+def test_a_long_run_of_backchannels_only_pauses_the_agent(call, john):
+    events = call(spoken(john, "Yes.", "Yes.", "Okay.", "Right.", pause=0.12))
+    assert of_type(events, "playback_resumed")
+    assert not (was_cut(events) or turns(events))
+
+
+def test_a_voice_far_behind_the_caller_makes_no_turn(call, john):
+    caller = spoken(john, "What time do you open?", pause=2)
+    behind = spoken(john, "Dinner is ready.", pause=2)
+    heard = turns(call(np.concatenate([caller, behind / 25, behind / 3]), None))
+    assert heard == ["what time do you open?", "dinner is ready"]

@@ -79,6 +79,7 @@ async def test_without_words_the_tone_decides():
         ("Your number is 5, 0, 2, correct?", "Yeah.", None, 0.3),
         ("Passt Ihnen Dienstag?", "Ja.", "de", 0.3),
         ("Is Tuesday all right?", "No.", None, 0.45),
+        ("Is Tuesday all right?", "No,", None, 0.9),
         ("Which day suits you?", "Okay.", None, 0.45),
         ("Which day suits you?", "The 12th.", None, 0.45),
         ("What is your phone number?", "202.", None, 1.7),

@@ -64,9 +64,16 @@ class SmartTurn(LocalProvider["SmartTurnNetwork"], TurnModel):
             return TurnAnswer(await self._sounds_finished(question))
         said, text, language = question.agent_said, question.transcript, question.language
         ending = ending_of(text, language)
+        if (
+            _was_asked(question)
+            and text.endswith(",")
+            and ending_of(text[:-1], language) == "brief"
+        ):
+            # Recognisers often put a comma after a lone "no", so here the tone decides.
+            ending = "statement"
         if ending == "dangling":
             return _answer(0.0, _LONGEST)
-        if agrees_to_question(said, text, language):
+        if not text.endswith(",") and agrees_to_question(said, text, language):
             return _answer(1.0, _SHORTEST)
         if ending == "introduction" or is_dictating(said, text, language):
             return _answer(0.0, max(_WHEN_MORE_IS_DUE, _usual_pause(question)))
@@ -92,12 +99,15 @@ def _answer(probability: float, wait: float) -> TurnAnswer:
 
 
 def _wait(ending: Ending, finished: float, question: TurnQuestion) -> float:
-    was_asked = question.agent_said.rstrip().endswith(QUESTION_MARKS)
-    after_few = _AFTER_A_SHORT_ANSWER if was_asked else _AFTER_A_FEW_WORDS
+    after_few = _AFTER_A_SHORT_ANSWER if _was_asked(question) else _AFTER_A_FEW_WORDS
     wait = after_few if ending == "brief" else _AFTER_A_STATEMENT
     # The model is right mostly when it is sure that more is coming.
     wait += (1 - finished) ** 2 * (_AFTER_AN_OPEN_TONE - wait)
     return wait if ending == "brief" else max(wait, _usual_pause(question))
+
+
+def _was_asked(question: TurnQuestion) -> bool:
+    return question.agent_said.rstrip().endswith(QUESTION_MARKS)
 
 
 def _usual_pause(question: TurnQuestion) -> float:

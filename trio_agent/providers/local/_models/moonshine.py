@@ -1,6 +1,7 @@
 """Moonshine: an English recogniser whose work is in proportion to the length of the sound."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ class Moonshine(Recogniser):
         outputs = self._encoder.run({"samples": padded[None, None]}, stop)
         audio = dict(zip(self._encoder.output_names, outputs, strict=True))
         tokens, logprobs, no_speech = self._decode(audio, duration, stop)
-        text = self._tokenizer.decode(tokens).strip()
+        text = _tidied(self._tokenizer.decode(tokens))
         if not (text and _outweighs_silence(text, logprobs, no_speech)):
             return Transcription("", "en")
         logprob = float(np.mean(logprobs))
@@ -70,6 +71,12 @@ class Moonshine(Recogniser):
             if looped:
                 return tokens[1:], logprobs[: len(tokens) - 1], no_speech
         return tokens[1:], logprobs, no_speech
+
+
+def _tidied(text: str) -> str:
+    """Moonshine learnt "to-day" from old books, and sometimes doubles a mark."""
+    text = re.sub(r"\b([Tt]o)-(day|night|morrow)\b", r"\1\2", text)
+    return re.sub(r"([!?,]|\w\w\.),+", r"\1", text).strip()
 
 
 def _outweighs_silence(text: str, logprobs: list[float], no_speech: float) -> bool:

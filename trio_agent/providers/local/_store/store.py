@@ -97,7 +97,13 @@ class Store:
         work = self.root / ".work"
         try:
             work.mkdir(parents=True, exist_ok=True)
-            with FileLock(work / f"{name}.lock", timeout=_LOCK_TIMEOUT):
+            lock = FileLock(work / f"{name}.lock")
+            try:
+                held = lock.acquire(timeout=0)
+            except TimeoutError:
+                print(f"Waiting for another process to get {name}...", file=sys.stderr, flush=True)
+                held = lock.acquire(timeout=_LOCK_TIMEOUT)
+            with held:
                 yield work / name
         except OSError as error:
             raise ConfigError(
