@@ -17,7 +17,9 @@ def draw(rng, finals):
         guess = {"at": at + 0.15, "text": rng.choice(["Yet", "Yeah", "Stop"])}
         interim = [guess] if final and rng.random() < 0.7 else False
         delay = rng.choice([0.1, 0.3, 0.8])
-        user.append(dict(start=at, end=end, text=final, interim=interim, stt_delay=delay))
+        user.append(
+            {"start": at, "end": end, "text": final, "interim": interim, "stt_delay": delay}
+        )
         # A real STT's results keep their order.
         at = end + max(delay, rng.choice([0.1, 0.4, 0.9, 1.5]))
     stt = {"aligned": True, "reports_noise": True}
