@@ -36,7 +36,7 @@ class Run:
         print(f"  {'ok  ' if holds else 'FAIL'}  {claim}", flush=True)
 
 
-class VADBatchReader:
+class CallerGroup:
     """Callers who all dial at once, and talk until told to stop."""
 
     def __init__(self, run: Run, port: int, count: int) -> None:
@@ -69,10 +69,10 @@ class VADBatchReader:
         return [each for each in self.callers if each.call_id in ids]
 
 
-async def dial(run: Run, port: int, count: int) -> VADBatchReader:
-    crowd = VADBatchReader(run, port, count)
-    await until(crowd.is_answered, "the calls to be answered")
-    return crowd
+async def dial(run: Run, port: int, count: int) -> CallerGroup:
+    group = CallerGroup(run, port, count)
+    await until(group.is_answered, "the calls to be answered")
+    return group
 
 
 def all_completed(callers: list[Caller]) -> bool:
@@ -105,14 +105,14 @@ async def check_scale_out(run: Run) -> None:
 
 
 async def check_kill(run: Run, port: int, count: int, survivor, victim) -> None:
-    crowd = await dial(run, port, count)
+    group = await dial(run, port, count)
     victim.process.kill()
     later = await dial(run, port, count // 2)
-    await crowd.hear_more()
-    await asyncio.gather(crowd.hang_up(), later.hang_up())
-    lost = [each for each in crowd.callers if each.outcome == "dropped"]
+    await group.hear_more()
+    await asyncio.gather(group.hang_up(), later.hang_up())
+    lost = [each for each in group.callers if each.outcome == "dropped"]
     claim = f"a killed worker loses only its own calls: {len(lost)} of {count}"
-    run.check(lost and lost == crowd.on(victim) and all_completed(crowd.on(survivor)), claim)
+    run.check(lost and lost == group.on(victim) and all_completed(group.on(survivor)), claim)
     run.check(all_completed(later.callers), "calls made straight after the kill are answered")
 
 
@@ -158,8 +158,8 @@ class Quality:
     is_whole: bool
 
     @classmethod
-    def of(cls, crowd: VADBatchReader) -> "Quality":
-        taken = [each for each in crowd.callers if each.outcome != "refused"]
+    def of(cls, group: CallerGroup) -> "Quality":
+        taken = [each for each in group.callers if each.outcome != "refused"]
         late = [value > 0 for each in taken for value in each.lateness] or [True]
         delays = [value for each in taken for value in each.reply_delays] or [99.0]
         is_whole = all_completed(taken) and all(each.lateness for each in taken)
@@ -172,12 +172,12 @@ class Quality:
         return f"{self.taken} calls: {self.late:.2%} of audio late, p95 reply {self.delay:.2f} s"
 
 
-async def offer(run: Run, worker, count: int, seconds: float) -> VADBatchReader:
-    crowd = await dial(run, worker.port, count)
-    await (crowd.hear_more() if run.small else asyncio.sleep(seconds))
-    await crowd.hang_up()
+async def offer(run: Run, worker, count: int, seconds: float) -> CallerGroup:
+    group = await dial(run, worker.port, count)
+    await (group.hear_more() if run.small else asyncio.sleep(seconds))
+    await group.hang_up()
     await until(worker.is_empty, "the calls to end")
-    return crowd
+    return group
 
 
 async def measure_capacity(run: Run) -> tuple[int, Quality]:
@@ -202,10 +202,10 @@ async def check_overload(run: Run) -> None:
     print("Twice the calls that a worker can hold, all at once, with no limit set")
     held, idle = (int(1 / SMALL_CALL_COST), None) if run.small else await measure_capacity(run)
     async with open_worker(extra_work=SMALL_CALL_COST if run.small else 0) as worker:
-        crowd = await offer(run, worker, 2 * held, 25)
+        group = await offer(run, worker, 2 * held, 25)
         await until(worker.is_ready, "the worker to be ready again")
-    quality = Quality.of(crowd)
-    waits = [each.answered_in for each in crowd.callers if each.outcome == "refused"]
+    quality = Quality.of(group)
+    waits = [each.answered_in for each in group.callers if each.outcome == "refused"]
     slowest = max(waits, default=0)
     claim = f"it holds {held}; of {2 * held} it refused {len(waits)}, within {slowest:.1f} s"
     run.check(len(waits) >= held and quality.taken >= (1 if run.small else held / 2), claim)

@@ -94,7 +94,7 @@ async def converse(args: argparse.Namespace, server: subprocess.Popen) -> dict:
     trial, port = Trial(args), int(server.stdout.readline())
     _, memory_before = usage(server.pid)
     connections = [await dial(trial, index, port) for index in range(args.calls)]
-    trial.begin(now() + 2.0)
+    trial.begin(now() + 3.0)
     print(trial.origin, file=server.stdin, flush=True)
     await asyncio.sleep(trial.measured_from - now())
     (cpu_before, _), began = usage(server.pid), now()

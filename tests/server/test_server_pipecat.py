@@ -1,5 +1,8 @@
 """Pipecat's own client, unchanged, in Chromium."""
 
+import runpy
+from pathlib import Path
+
 import pytest
 from browser_kit import MENU, SAYS, microphone_flags, open_page, server_in_a_thread
 from server_kit import texts
@@ -102,3 +105,19 @@ def test_start_text_keys_messages_and_a_reconnection(launch_chromium, client_bun
         [{"table": "4"}],
     )
     assert texts(call.session.history)[:2] == ["Welcome.", "Hello again."]
+
+
+def test_the_example_bot_serves_a_frontend_on_another_origin(launch_chromium, client_bundle):
+    bot = runpy.run_path(Path(__file__).parents[2] / "examples/from_pipecat/bot.py")["bot"]
+    browser = launch_chromium(
+        "--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"
+    )
+    with (
+        server_in_a_thread() as frontend,
+        server_in_a_thread(handler=bot, origins=frontend.url) as server,
+    ):
+        page = open_client(browser, frontend, client_bundle("pipecat"))
+        request = {"endpoint": f"{server.url}/api/offer", "requestData": {"name": "Ada"}}
+        page.evaluate("(webrtcRequestParams) => client.connect({ webrtcRequestParams })", request)
+        assert page.evaluate("client.sendClientRequest('hours')") == {"opens": "18:00"}
+        page.wait_for_function("seen.onBotTtsText?.some(({ text }) => text === 'Ada,')")
