@@ -63,7 +63,7 @@ async def test_a_client_that_stops_reading_fills_a_bounded_backlog_and_loses_not
     ours, theirs = socket.socketpair()
     ours.setblocking(False)
     async with open_runtime() as runtime:
-        served = TrioSocket(ours, b"", Limits(send_buffer=50_000), Poller(runtime.ticker))
+        served = TrioSocket(ours, b"", Limits(send_buffer=50_000), Poller(runtime))
         nursery.start_soon(served.write_backlog)
         sent, got, reader = [], [], client()
         with pytest.raises(SocketFull):

@@ -32,7 +32,7 @@ class Connections:
         self._worker = worker
         self._waiting: dict[trio.CancelScope, None] = {}
         """Connections whose request has not come yet, oldest first."""
-        self._poller = Poller(worker.runtime.ticker)
+        self._poller = Poller(worker.runtime)
 
     async def serve(self, stream: trio.SocketStream) -> None:
         """Never raises: one connection's fault must not end the others."""

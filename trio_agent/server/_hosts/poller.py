@@ -1,22 +1,24 @@
-"""Reads all of a busy worker's sockets in one pass a tick."""
+"""Reads all of a busy worker's sockets in one pass."""
 
 import selectors
 import socket
 from collections.abc import Callable
+from functools import partial
 
 import trio
 
-from ...actors.core.ticker import PERIOD, Ticker
+from ...actors.core.runtime import Runtime
 
 _POLL_FROM = 8
-"""From this many calls on the VADs read once a tick, just after this does, so it delays nothing."""
+_PAUSE = 0.005
+"""Between passes, and so the most that polling adds to the age of a frame."""
 
 
 class Poller:
     """Waking a task for each 20 ms frame costs several times what the frame does."""
 
-    def __init__(self, ticker: Ticker) -> None:
-        self._ticker = ticker
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._readers = 0
         self._selector: selectors.BaseSelector | None = None
 
@@ -37,7 +39,7 @@ class Poller:
     async def _poll(self, sock: socket.socket, read_now: Callable[[], bool]) -> None:
         if self._selector is None:
             self._selector = selectors.DefaultSelector()
-            self._ticker.call_at(trio.current_time(), self._tick)
+            self._runtime.start_soon(partial(self._run, self._selector))
         selector, released = self._selector, trio.Event()
         selector.register(sock, selectors.EVENT_READ, (read_now, released))
         try:
@@ -45,17 +47,15 @@ class Poller:
         finally:
             selector.unregister(sock)
 
-    def _tick(self) -> None:
-        if (selector := self._selector) is None:
-            return
-        if not selector.get_map():
-            self._selector = None
-            return selector.close()
-        for key, _ in selector.select(0):
-            read_now, released = key.data
-            if not read_now():
-                released.set()
-        if self._readers < _POLL_FROM:
-            for key in selector.get_map().values():
-                key.data[1].set()
-        return self._ticker.call_at(trio.current_time() + PERIOD / 100, self._tick)
+    async def _run(self, selector: selectors.BaseSelector) -> None:
+        while selector.get_map():
+            for key, _ in selector.select(0):
+                read_now, released = key.data
+                if not read_now():
+                    released.set()
+            if self._readers < _POLL_FROM:
+                for key in selector.get_map().values():
+                    key.data[1].set()
+            await trio.sleep(_PAUSE)
+        self._selector = None
+        selector.close()

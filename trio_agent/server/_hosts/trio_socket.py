@@ -44,12 +44,12 @@ class TrioSocket:
 
     async def push_to(self, take: Callable[[str | bytes], None]) -> None:
         failures: list[Exception] = []
-        context = copy_context()  # So that what `take` logs on the ticker's task names this call.
+        context = copy_context()  # So that what `take` logs on the poller's task names this call.
 
         def read_now() -> bool:
             try:
                 context.run(self._read_now, take)
-            except Exception as error:  # It belongs to this task, and not to the ticker's.
+            except Exception as error:  # It belongs to this task, and not to the poller's.
                 failures.append(error)
             return self._closed is None and not failures
 
