@@ -20,11 +20,14 @@ LATE = 0.01
 """Calls are held while under this share of audio messages comes late, and..."""
 SLOWER = 0.25
 """...the 95th percentile of the reply delay is within this many seconds of an idle worker's."""
+KEEPS = 0.85
+"""The share of what it can hold that an overloaded worker must keep."""
 SMALL_CALL_COST = 0.08
 
 
 class Run:
-    def __init__(self, small: bool, seed: int) -> None:
+    def __init__(self, small: bool, seed: int, extra_work: float = 0.0) -> None:
+        self.extra_work = extra_work
         self.small, self.rng, self.failures = small, random.Random(seed), 0
         self._tags = itertools.count()
 
@@ -182,7 +185,7 @@ async def offer(run: Run, worker, count: int, seconds: float) -> CallerGroup:
 
 async def measure_capacity(run: Run) -> tuple[int, Quality]:
     """Search for the most calls that a worker holds with its load shedding turned off."""
-    async with open_worker("--max-load", "0") as worker:
+    async with open_worker("--max-load", "0", extra_work=run.extra_work) as worker:
         idle = Quality.of(await offer(run, worker, 4, 7))
         print(f"        {idle}")
         held, too_many = 4, None
@@ -201,14 +204,14 @@ async def measure_capacity(run: Run) -> tuple[int, Quality]:
 async def check_overload(run: Run) -> None:
     print("Twice the calls that a worker can hold, all at once, with no limit set")
     held, idle = (int(1 / SMALL_CALL_COST), None) if run.small else await measure_capacity(run)
-    async with open_worker(extra_work=SMALL_CALL_COST if run.small else 0) as worker:
+    async with open_worker(extra_work=SMALL_CALL_COST if run.small else run.extra_work) as worker:
         group = await offer(run, worker, 2 * held, 25)
         await until(worker.is_ready, "the worker to be ready again")
     quality = Quality.of(group)
     waits = [each.answered_in for each in group.callers if each.outcome == "refused"]
     slowest = max(waits, default=0)
     claim = f"it holds {held}; of {2 * held} it refused {len(waits)}, within {slowest:.1f} s"
-    run.check(len(waits) >= held and quality.taken >= (1 if run.small else held / 2), claim)
+    run.check(len(waits) >= held and quality.taken >= (1 if run.small else KEEPS * held), claim)
     run.check(quality.is_good(idle) if idle else quality.is_whole, f"it kept {quality}")
 
 
@@ -221,8 +224,14 @@ def main() -> int:
     parser.add_argument("--small", action="store_true")
     parser.add_argument("--only", choices=CHECKS)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--extra-work",
+        type=float,
+        default=0.0,
+        help="the overload check's STT spins for this share",
+    )
     args = parser.parse_args()
-    run = Run(args.small, args.seed)
+    run = Run(args.small, args.seed, args.extra_work)
     for name in [args.only] if args.only else CHECKS:
         asyncio.run(CHECKS[name](run))
     return 1 if run.failures else 0

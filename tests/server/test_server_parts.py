@@ -101,28 +101,35 @@ def test_only_the_last_ten_seconds_before_the_answer_are_kept():
     assert stream.inbound.ahead == 0
 
 
-def burst(cost, offered, seconds=MAX_WAIT, idle_first=10.0):
-    """Offer calls all at once to a worker whose load is in proportion. Count those let in."""
-    model, calls = LoadModel(), 0
-    for _ in range(round(idle_first / PERIOD)):
-        model.add(Sample(0.002, 0.0, 0.0, 0))
-    for _ in range(round(seconds / PERIOD)):
-        while calls < offered and model.judge(calls, 0.8) is Verdict.ADMIT:
+def burst(cost, offered, fixed=0.0, replies=0.0, seed=0):
+    """Offer calls all at once. Return how many got in, and when the last of them had its answer."""
+    model, calls, rng = LoadModel(), 0, random.Random(seed)
+    for step in range(round(MAX_WAIT / PERIOD)):
+        before = calls
+        while calls < offered and model.judge(calls, 0.9) is Verdict.ADMIT:
             calls += 1
-        if model.judge(calls, 0.8) is Verdict.REFUSE:
-            break
-        model.add(Sample(min(1.0, cost * calls), 0.0, 0.0, calls))
-    return calls
+        if calls == offered or model.judge(calls, 0.9) is Verdict.REFUSE:
+            return calls, step * PERIOD
+        busy = (fixed + (cost - replies) * calls) * rng.uniform(0.97, 1.03) + 0.04 * (
+            calls - before
+        )
+        model.add(Sample(min(1.0, busy), 0.0, 0.0, calls))
+    return calls, MAX_WAIT
 
 
-@pytest.mark.parametrize("idle_first", [0.0, 10.0])
-@pytest.mark.parametrize("cost", [0.005, 0.01, 0.02, 0.05, 0.08])
-def test_a_burst_fills_a_worker_without_overloading_it(cost, idle_first):
-    assert 0.6 <= burst(cost, round(2 / cost), idle_first=idle_first) * cost <= 0.8
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("cost", "replies"), [(0.003, 0.0009), (0.006, 0.0017), (0.02, 0.003), (0.04, 0.003)]
+)
+def test_a_burst_fills_a_worker_without_overloading_it(cost, replies, seed):
+    """Replies begin only after the burst, and the loop has work of its own."""
+    holds = (0.95 - 0.06) / cost
+    calls, seconds = burst(cost, round(2 * holds), 0.06, replies, seed)
+    assert 0.85 * holds <= calls <= holds and seconds <= 2.0
 
 
 def test_a_burst_that_fits_is_all_let_in_quickly():
-    assert burst(0.01, 30, seconds=1.0) == 30
+    assert burst(0.01, 30) == (30, pytest.approx(0.3))
 
 
 def settled(*phases):

@@ -7,21 +7,25 @@ import socket
 import subprocess
 import threading
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 import soxr
 import trio
+import uvicorn
+from fastapi import FastAPI
 
-aiortc = pytest.importorskip("aiortc")
+pytest.importorskip("aiortc")
 
-from server_kit import COUNTING, eventually, get, scripted_graph, serving, texts, tone  # noqa: E402
-from webrtc_kit import Caller, post, webrtc_call  # noqa: E402
+import aiortc
+from server_kit import COUNTING, eventually, get, scripted_graph, serving, steady, texts, tone
+from webrtc_kit import Caller, post, webrtc_call
 
-from trio_agent import Agent, ConfigError, open_runtime  # noqa: E402
-from trio_agent.demo.clips import make_clip  # noqa: E402
-from trio_agent.providers.scripted import ScriptedLLM  # noqa: E402
-from trio_agent.server import Settings, sign_token  # noqa: E402
-from trio_agent.server._protocols.webrtc import routes, transport  # noqa: E402
+from trio_agent import Agent, ConfigError, open_runtime
+from trio_agent.demo.clips import make_clip
+from trio_agent.providers.scripted import ScriptedLLM
+from trio_agent.server import ASGIApp, Settings, sign_token
+from trio_agent.server._protocols.webrtc import routes, transport
 
 pytestmark = pytest.mark.realtime
 SECRET = "a secret of at least thirty-two bytes"
@@ -280,3 +284,26 @@ async def test_with_5_percent_of_packets_lost_each_way_the_words_are_the_same():
         (clean, _), (lossy, caller) = await words_heard(0.0), await words_heard(0.05)
     assert clean == lossy == re.findall(r"\w+", said.lower())
     assert caller.relay.dropped > 15 and caller.loud_at
+
+
+async def test_the_asgi_app_takes_offers_under_a_prefix_and_bounds_their_bodies():
+    voice = ASGIApp(graph=scripted_graph(), settings=steady())
+    app = FastAPI(lifespan=voice.lifespan)
+    app.mount("/voice", voice)
+    host = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = SimpleNamespace(url=f"http://127.0.0.1:{listener.getsockname()[1]}/voice")
+        thread = threading.Thread(target=host.run, args=[[listener]])
+        thread.start()
+        try:
+            await eventually(lambda: host.started)
+            assert (await post(server, bytes(70_000))).status_code == 413
+            async with webrtc_call(server) as caller:
+                trickled = {"pc_id": caller.answer["pc_id"], "candidates": [{"candidate": ""}]}
+                assert (await post(server, trickled, method="PATCH")).status_code == 200
+                caller.microphone.say(tone(1.5, 48000))
+                await caller.until("playback_finished")
+        finally:
+            host.should_exit = True
+            await trio.to_thread.run_sync(thread.join)
+    assert caller.of("user_input_transcribed") and caller.loud_at

@@ -13,14 +13,18 @@ import trio
 from attrs import frozen
 
 PERIOD = 0.1
-_RECENT, _SETTLING, _MEMORY = 10, 15, 80
-"""In samples: what counts as now, how long a call is new, and how long a peak is remembered."""
-_OUTLIERS = 3
+_RECENT, _YOUTH, _MEMORY = 10, 50, 80
+"""In samples: what counts as now, how long a call is young, and how long a peak is remembered."""
+_ENOUGH, _OUTLIERS = 2, 3
+_SAME_SIZE = 1.05
+"""Counts of calls that differ by less than this factor are taken as one."""
 _MAX_LAG = 0.04
 _MAX_CPU = 0.95
-_FIRST_GUESS, _GUESS_WEIGHT = 0.05, 2
-"""What a call is taken to cost before any was measured, and how many samples that is worth."""
-_NEW_CALL_COST = (0.003, 0.05)
+_FIRST_GUESS, _LEAST_COST = 0.08, 0.001
+_DOUBT = 0.25
+"""How much more a call is taken to cost until it has been measured."""
+_REPLY_SHARE, _MAX_REPLY_COST = 0.4, 0.004
+"""What replies add to the cost of listening. A young call may not have had one yet."""
 
 
 @frozen
@@ -44,46 +48,56 @@ class LoadModel:
     """Pure: samples go in, and verdicts come out.
 
     Lag alone shows an overload too late, as a burst is all inside before the first frame is late.
-    So the load is predicted, and new calls count twice until they have shown what they cost.
+    So the load is predicted from the calls that are in, and a burst is let in by stages. The loop's
+    fixed work is charged to those calls too, so each stage errs on the safe side.
     """
 
     def __init__(self) -> None:
         self._samples = deque[Sample](maxlen=_MEMORY)
+        self._steady = deque[Sample](maxlen=_MEMORY)
+        """Those without the work of opening many calls, since the count last jumped."""
         self._cost = _FIRST_GUESS
-        self._settled = 0
+        self._measured = self._mature = 0
         self._cpu = 0.0
         self.busy = self.lag = 0.0
 
     def add(self, sample: Sample) -> None:
+        before = self._samples[-1].calls if self._samples else 0
         self._samples.append(sample)
         known = list(self._samples)
         recent = known[-_RECENT:]
         self.busy = statistics.fmean(each.busy for each in recent)
         self.lag = statistics.median_low(each.lag for each in recent)
         self._cpu = sum(each.cpu for each in known) / _MEMORY
-        self._cost = max(_cost_of_a_call(recent), _cost_of_a_call(known))
-        if len(known) >= _SETTLING:
-            self._settled = min(each.calls for each in known[-_SETTLING:])
+        self._mature = min(each.calls for each in known[-_YOUTH:]) * (len(known) >= _YOUTH)
+        self._measured = min(self._measured, sample.calls)
+        if not sample.calls:
+            self._cost = _FIRST_GUESS
+        if not 0 < sample.calls <= before * _SAME_SIZE:
+            self._steady.clear()
+            return
+        self._steady.append(sample)
+        if len(self._steady) >= _ENOUGH:
+            self._cost, self._measured = _cost_of_a_call(list(self._steady)), sample.calls
 
     def judge(self, calls: int, max_load: float) -> Verdict:
         if not calls:
             return Verdict.ADMIT
-        new = max(0, calls - self._settled)
-        reserve = min(max(self._cost, _NEW_CALL_COST[0]), _NEW_CALL_COST[1])
-        load = self._cost * calls + reserve
-        strained = self.lag > _MAX_LAG or self._cpu > _MAX_CPU
-        if not strained and load + new * reserve <= max_load:
+        unmeasured, young = max(0, calls - self._measured), max(0, calls + 1 - self._mature)
+        load = self._cost * (calls + 1 + unmeasured * _DOUBT)
+        load += young * min(self._cost * _REPLY_SHARE, _MAX_REPLY_COST)
+        if load <= max_load and self.lag <= _MAX_LAG and self._cpu <= _MAX_CPU:
             return Verdict.ADMIT
-        has_room = not strained and load <= max_load
-        return Verdict.WAIT if has_room or new > calls / 2 else Verdict.REFUSE
+        return Verdict.WAIT if calls > self._measured * _SAME_SIZE else Verdict.REFUSE
 
 
 def _cost_of_a_call(samples: Sequence[Sample]) -> float:
-    # The dearest few are one-off work, such as imports or the handshakes of a burst.
-    ranked = sorted((each for each in samples if each.calls), key=lambda s: s.busy / s.calls)
-    usual = ranked[:-_OUTLIERS]
-    busy = sum(each.busy for each in usual) + _FIRST_GUESS * _GUESS_WEIGHT
-    return busy / (sum(each.calls for each in usual) + _GUESS_WEIGHT)
+    """The greater of the cost now and the cost lately, so that a lull is not taken for room."""
+    # The dearest are one-off work, such as imports or the end of a stage's handshakes.
+    now = statistics.median_low(each.busy / each.calls for each in samples[-_RECENT:])
+    usual = sorted(samples, key=lambda each: each.busy / each.calls)[:-_OUTLIERS]
+    lately = sum(each.busy for each in usual) / sum(each.calls for each in usual) if usual else 0.0
+    return max(now, lately, _LEAST_COST)
 
 
 class _IdleTimer(trio.abc.Instrument):

@@ -41,7 +41,7 @@ class Limits:
     """Times are in seconds, and sizes in bytes."""
 
     max_calls: int = field(default=1000, validator=_at_least(1))
-    max_load: float | None = field(default=0.7, validator=_share)
+    max_load: float | None = field(default=0.9, validator=_share)
     """The share of the event loop's time that calls may fill. None turns load shedding off."""
     max_duration: float = field(default=3600.0, validator=_positive)
     idle_timeout: float = field(default=120.0, validator=_positive)
