@@ -76,6 +76,16 @@ async def test_a_caller_on_hold_is_not_idle_until_the_hold_is_over(autojump_cloc
         assert trio.current_time() - finished["t"] == pytest.approx(8, abs=0.6)
 
 
+async def test_an_agent_that_is_kept_on_hold_is_idle_only_once_the_line_stops(autojump_clock):
+    graph = scripted_graph(options={"hold_turns": True})
+    async with memory_call(graph, limits={"idle_timeout": 4}) as client:
+        for _ in range(100):
+            await trio.sleep(0.1)
+            client.socket.send(bytes(3200))
+        assert (await client.closed()).reason.startswith("idle")
+        assert trio.current_time() == pytest.approx(14, abs=0.3)
+
+
 async def test_a_caller_who_ignores_a_tools_question_is_idle(autojump_clock):
     @function_tool
     async def work() -> str:

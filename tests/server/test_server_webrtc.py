@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import soxr
 import trio
@@ -21,8 +22,9 @@ import aiortc
 from server_kit import COUNTING, eventually, get, scripted_graph, serving, steady, texts, tone
 from webrtc_kit import Caller, post, webrtc_call
 
-from trio_agent import Agent, ConfigError, open_runtime
+from trio_agent import Agent, AudioFrame, ConfigError, SpeechEnded, SpeechStarted, open_runtime
 from trio_agent.demo.clips import make_clip
+from trio_agent.providers.local import LocalSTT
 from trio_agent.providers.scripted import ScriptedLLM
 from trio_agent.server import ASGIApp, Settings, sign_token
 from trio_agent.server._protocols.webrtc import routes, transport
@@ -267,23 +269,42 @@ async def test_fifty_calls_leave_no_thread_socket_or_memory(monkeypatch):
 
 @pytest.mark.models
 async def test_with_5_percent_of_packets_lost_each_way_the_words_are_the_same():
-    said = "Please book a table for seven people on Friday, and send me the address."
+    """They are transcribed after the call, so that a slow machine changes nothing."""
+    said = "Please book a table for Friday, and send me the address."
 
-    async def words_heard(loss):
-        async with webrtc_call(server, loss=loss) as caller:
-            caller.microphone.say(speech)
-            item = (await caller.until("conversation_item_added"))["item"]
+    async def heard_over(loss):
+        heard = []
+
+        async def listen(inbox):
+            async for frame in inbox:
+                heard.append(frame.samples)
+
+        graph = scripted_graph(stt=False, vad=False, watch={"user_audio": [listen]})
+        async with serving(graph=graph) as server, webrtc_call(server, loss=loss) as caller:
+            caller.microphone.say(soxr.resample(clip.samples, clip.sample_rate, 48000))
+            await caller.send(type="text", text="Talk over me.")
             await caller.until("playback_finished")
-        return re.findall(r"\w+", item["text"].lower().replace("7", "seven")), caller
+            await eventually(lambda: not caller.microphone.waiting)
+            count = len(heard)
+            await eventually(lambda: len(heard) > count + 10)
+        assert caller.loud_at and (caller.relay.dropped > 5) == bool(loss)
+        return await words_in(np.concatenate(heard), stt)
 
     async with open_runtime() as runtime:
-        clip = await make_clip(said, runtime)
-    speech = soxr.resample(clip.samples, clip.sample_rate, 48000)
-    graph = scripted_graph(vad="local", stt="local", options={"endpointing.min_delay": 1.0})
-    async with serving(graph=graph) as server:
-        (clean, _), (lossy, caller) = await words_heard(0.0), await words_heard(0.05)
-    assert clean == lossy == re.findall(r"\w+", said.lower())
-    assert caller.relay.dropped > 15 and caller.loud_at
+        clip, stt = await make_clip(said, runtime), LocalSTT(interims=False, threads=1)
+        await stt.prepare(runtime)
+        assert await heard_over(0.05) == await heard_over(0.0) == re.findall(r"\w+", said.lower())
+
+
+async def words_in(samples, stt):
+    (audio, inbox), (outbox, finals) = (trio.open_memory_channel(100) for _ in range(2))
+    with audio:
+        audio.send_nowait(SpeechStarted(0.0))
+        audio.send_nowait(AudioFrame(samples, 16000))
+        audio.send_nowait(SpeechEnded(0.0, len(samples) / 16000))
+    with outbox:
+        await stt.transcribe(inbox, outbox, "en")
+    return [word async for each in finals for word in re.findall(r"\w+", each.text.lower())]
 
 
 async def test_the_asgi_app_takes_offers_under_a_prefix_and_bounds_their_bodies():

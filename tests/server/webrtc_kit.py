@@ -1,4 +1,4 @@
-"""A WebRTC caller on aiortc's own audio path, and a network that loses packets."""
+"""A WebRTC caller on aiortc, and a network that loses packets."""
 
 import asyncio
 import json
@@ -17,28 +17,32 @@ from server_kit import eventually
 
 from trio_agent import aio
 from trio_agent.actors.core.channels import open_service_nursery
+from trio_agent.server._protocols.webrtc.opus import Encoder
 
 
 class Microphone(aiortc.MediaStreamTrack):
+    """It encodes for itself, since a browser sends FEC and aiortc does not."""
+
     kind = "audio"
 
     def __init__(self):
         super().__init__()
+        self._encoder = Encoder(48000)
         self.waiting, self._sent, self._began = [], 0, None
 
     def say(self, samples):
         """At 48 kHz."""
         padded = np.pad(samples, (0, -len(samples) % 960))
-        self.waiting += list(padded.reshape(-1, 1, 960))
+        self.waiting += list(padded.reshape(-1, 960))
 
     async def recv(self):
         self._began = self._began or time.monotonic()
         await asyncio.sleep(self._began + self._sent / 48000 - time.monotonic())
-        samples = self.waiting.pop(0) if self.waiting else np.zeros((1, 960), np.int16)
-        frame = av.AudioFrame.from_ndarray(samples, format="s16", layout="mono")
-        frame.sample_rate, frame.pts, frame.time_base = 48000, self._sent, Fraction(1, 48000)
+        samples = self.waiting.pop(0) if self.waiting else np.zeros(960, np.int16)
+        packet = av.Packet(self._encoder.encode(samples))
+        packet.pts, packet.time_base = self._sent, Fraction(1, 48000)
         self._sent += 960
-        return frame
+        return packet
 
 
 class Caller:
@@ -134,7 +138,11 @@ class LossyRelay:
     """Takes the place of the server's loopback candidate, and leaves the client no other."""
 
     def __init__(self, seed=0):
-        self.loss, self.dropped, self._random = 0.0, 0, random.Random(seed)
+        self.loss, self.dropped, self._random = (
+            0.0,
+            0,
+            [random.Random(seed + way) for way in (0, 1)],
+        )
 
     async def run(self, answer, task_status):
         found = re.search(r"a=candidate:.* 127\.0\.0\.1 (\d+) .*\n", answer)
@@ -146,7 +154,7 @@ class LossyRelay:
             while True:
                 data, sender = await socket.recvfrom(2048)
                 client = client if sender == server else sender
-                if self._random.random() < self.loss:
+                if self._random[sender == server].random() < self.loss:
                     self.dropped += 1
                 else:
                     await socket.sendto(data, client if sender == server else server)

@@ -30,15 +30,18 @@ class IdleTime:
             case events.FunctionToolsExecuted(function_calls=calls):
                 self._running_tools -= {call.call_id for call in calls}
 
-    def measure(self, now: float, heard_at: float, *, in_task: bool) -> float:
+    def measure(self, now: float, heard_at: float, *, in_task: bool, on_hold: bool) -> float:
         """The longer of two: since anyone spoke or typed, and since the client sent anything.
 
-        A tool that awaits a task is waiting for the caller, and not the other way round.
+        A tool that awaits a task is waiting for the caller, and not the other way round. While
+        the other side has the agent `on_hold`, only a client that stops sending is idle.
         """
         if heard_at > self._heard_at:
             self._heard_at, self._excused = heard_at, 0.0
         if self._is_agent_busy or (self._running_tools and not in_task):
             self._active_at = now
             self._excused += now - max(self._checked_at, self._heard_at)
+        if on_hold:
+            self._active_at = now
         self._checked_at = now
         return max(now - self._active_at, now - self._heard_at - self._excused)

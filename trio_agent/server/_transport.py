@@ -158,8 +158,10 @@ class ServedTransport(Transport):
         if life.ending is not None or self.call is None:
             return
         in_task = self.session is not None and isinstance(self.session.current_agent, AgentTask)
+        on_hold = self.session is not None and self.session.options.hold_turns
+        idle_for = self._idle.measure(now, life.heard_at, in_task=in_task, on_hold=on_hold)
         if now - life.opened_at >= limits.max_duration:
             life.end("max_duration", POLICY_VIOLATION, f"a call may last {limits.max_duration:g} s")
-        elif self._idle.measure(now, life.heard_at, in_task=in_task) >= limits.idle_timeout:
+        elif idle_for >= limits.idle_timeout:
             life.end("idle", POLICY_VIOLATION, f"idle for {limits.idle_timeout:g} s")
         self.call.runtime.ticker.call_at(now + _CHECK_LIMITS_EVERY, self._keep_limits)
