@@ -5,16 +5,17 @@ import pytest
 import trio
 from openai_driving import generate, opened
 from openai_http_server import open_http_server
-from test_hosted_conversations import FIRST, LONG, hold_call
+from test_hosted_conversations import FIRST, LONG, Caller, hold_call
 from vendor_overlap import SECRET
 from vendor_servers import KEY
 from vendor_table import VENDORS, frames, stream
 
-from trio_agent import ConfigError, Graph, Word
+from trio_agent import Agent, ConfigError, Graph, Word, open_session
 from trio_agent.actors.core.channels import drain
 from trio_agent.actors.messages.audio import SpeechEnded, SpeechStarted
 from trio_agent.providers.livekit import LiveKitLLM, LiveKitSTT
 from trio_agent.providers.registry import build_stage
+from trio_agent.providers.scripted import ScriptedLLM
 
 STT, TTS = VENDORS["livekit-stt"], VENDORS["livekit-tts"]
 
@@ -113,3 +114,17 @@ def test_what_is_missing_or_wrong_is_named(monkeypatch):
         LiveKitLLM(fallback=["a/b"])
     with pytest.raises(ConfigError, match="model must be text"):
         LiveKitSTT(fallback=[3])
+
+
+async def test_interruption_follows_a_change_of_model_in_mid_call(autojump_clock):
+    async with STT.serve() as server:
+        stages = {"vad": "energy", "turn_model": None, "tts": "scripted"}
+        graph = Graph(stt=STT.make(server), llm=ScriptedLLM(replies=[{"text": LONG}] * 2), **stages)
+        caller = Caller(0.4, FIRST, 4, "yeah yeah", 3, "yeah yeah", 2)
+        async with open_session(Agent(), caller, graph) as session:
+            await trio.sleep(8.5)
+            assert session.agent_state == "speaking"
+            session.stt.update_options(model="auto")
+            events = [event async for event in session.events()]
+    cut = next(event for event in events if event.type == "playback_finished")
+    assert cut.interrupted and 9.5 < cut.t < 11 and graph.providers["stt"][0].timed

@@ -46,8 +46,10 @@ def _write(download, path):
             # llama.cpp rotates neighbouring pairs, where the original rotates the two halves.
             halves = weights.reshape(count, 2, -1, weights.shape[1])
             weights = halves.swapaxes(1, 2).reshape(weights.shape)
-        weights = weights.astype(np.float16) if weights.ndim == 2 else weights
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weights)
+        kinds = gguf.GGMLQuantizationType
+        kind = kinds.F32 if weights.ndim == 1 else kinds.Q8_0 if is_granite else kinds.F16
+        target = names.get_name(name, try_suffixes=(".weight",))
+        writer.add_tensor(target, gguf.quantize(weights, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -59,14 +61,15 @@ def _add_tokenizer(writer, download, config, is_granite):
 
     tokenizer = json.loads(download("tokenizer.json").read_text("utf-8"))
     vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    added = {
+        token["content"]: TokenType.CONTROL if token["special"] else TokenType.USER_DEFINED
+        for token in tokenizer["added_tokens"]
+    }
     tokens = sorted(vocabulary, key=vocabulary.get)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("dbrx" if is_granite else "smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [TokenType.CONTROL if t in special else TokenType.NORMAL for t in tokens]
-    )
+    writer.add_token_types([added.get(token, TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])

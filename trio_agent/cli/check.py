@@ -15,6 +15,7 @@ from ..agent import Agent
 from ..graph import Graph
 from ..providers.hosted.errors import ServiceError
 from ..providers.hosted.provider import primary
+from ..providers.local import SmolLLM
 from ..testing.conformance._harness import hum
 from ..tools import tools_of
 from . import probes
@@ -108,7 +109,7 @@ class _GraphCheck:
         return detail
 
     async def _answer(self, llm: Any) -> str:
-        if type(llm).__name__ != "SmolLLM":
+        if not isinstance(llm, SmolLLM):
             return await probes.probe_llm(llm, with_tool=True)
         if self._has_tools:
             raise ConfigError(

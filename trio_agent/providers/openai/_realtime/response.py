@@ -58,14 +58,23 @@ class RealtimeResponse(ReplyBuffer):
 
     def _finish(self, response: Message) -> None:
         self.done = True
+        details = response.get("status_details") or {}
+        if details.get("reason") == "content_filter":
+            self.failure = self._account.error(
+                "a content filter stopped the answer", retryable=False
+            )
+            return
         if response["status"] in ("failed", "cancelled"):
-            error = (response.get("status_details") or {}).get("error")
-            said = error or f"the response ended as {response['status']}"
+            said = details.get("error") or f"the response ended as {response['status']}"
             self.failure = reported_error(self._account, said)
             return
+        has_calls = False
         # Calls wait until now, because the server also announces those of a response that it cut.
         for item in response.get("output") or ():
             if item["type"] == "function_call" and item.get("status") in ("completed", None):
                 self._add_item(item)
                 arguments = item.get("arguments") or "{}"
                 self.put(FunctionCall(item["name"], arguments, item["call_id"], item["id"]))
+                has_calls = True
+        if not (has_calls or self.audio.duration):
+            self.failure = self._account.error("the answer had no speech and no tool call")
