@@ -39,7 +39,7 @@ def test_word_times_need_the_model_and_every_fallback(model, fallback, timed):
     assert graph.providers["stt"][0].timed == timed == bool(graph.providers["overlap"])
 
 
-async def test_a_change_of_model_applies_live_and_changes_the_claim_for_that_call_alone(clock):
+async def test_a_change_of_model_applies_live_and_changes_the_claim(clock):
     async with STT.serve() as server, STT.opened(server) as stt:
         switch = lambda _: stt.update_options(model="cartesia/ink-2")  # noqa: E731
         items = [*frames("hello", 1), 0.1, switch, *frames("people", 1, start=1.3)]
@@ -116,7 +116,8 @@ def test_what_is_missing_or_wrong_is_named(monkeypatch):
         LiveKitSTT(fallback=[3])
 
 
-async def test_interruption_follows_a_change_of_model_in_mid_call(autojump_clock):
+@pytest.mark.parametrize("replaced", [False, True])
+async def test_interruption_follows_a_change_of_model_in_mid_call(autojump_clock, replaced):
     async with STT.serve() as server:
         stages = {"vad": "energy", "turn_model": None, "tts": "scripted"}
         graph = Graph(stt=STT.make(server), llm=ScriptedLLM(replies=[{"text": LONG}] * 2), **stages)
@@ -124,7 +125,10 @@ async def test_interruption_follows_a_change_of_model_in_mid_call(autojump_clock
         async with open_session(Agent(), caller, graph) as session:
             await trio.sleep(8.5)
             assert session.agent_state == "speaking"
-            session.stt.update_options(model="auto")
+            if replaced:
+                session.update_providers(stt=STT.make(server, model="auto"))
+            else:
+                session.stt.update_options(model="auto")
             events = [event async for event in session.events()]
     cut = next(event for event in events if event.type == "playback_finished")
-    assert cut.interrupted and 9.5 < cut.t < 11 and graph.providers["stt"][0].timed
+    assert cut.interrupted and 9.5 < cut.t < 11

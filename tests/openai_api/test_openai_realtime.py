@@ -357,3 +357,13 @@ async def test_settings_reach_the_session_and_a_refused_one_is_final():
     assert audio["output"]["speed"] == 1.2
     with pytest.raises(ConfigError, match="has no threshold"):
         OpenAIRealtime(eagerness="low", threshold=0.4)
+
+
+async def test_a_response_with_nothing_in_it_is_an_error():
+    async with connected() as (server, model):
+        server.replies.append([])
+        with pytest.raises(ProviderError, match="no speech and no tool call"):
+            await generate(model)
+        chunks = await generate(model)
+    # The empty one was billed too.
+    assert chunks[-1] == Usage(14, 6)

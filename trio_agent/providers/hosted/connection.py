@@ -246,4 +246,4 @@ async def open_connection(
     except _websocket.SocketRefused as refusal:
         raise account.status_error(refusal.status, refusal.body, refusal.headers) from None
     except _websocket.SocketError as error:
-        raise account.error(str(error)) from None
+        raise account.error(f"{error}. Check base_url and the network.") from None

@@ -1,15 +1,13 @@
 """The gateway's recognition. It fails over between models itself."""
 
 import base64
-import copy
 from collections import deque
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+from weakref import WeakSet
 
 from attrs import evolve
 
-from ...actors.core.runtime import CallContext
 from ...actors.messages.audio import LISTENING_RATE
 from ...actors.messages.transcripts import Transcript, Word
 from ..hosted.catalog import DEFAULTS
@@ -51,9 +49,9 @@ class LiveKitSTT(GatewayProvider, StreamingSTT):
     commands = STTCommands(
         _FINALIZE, _FINALIZE, 0.05, silence=(5.0, 0.05), longest_chunk=0.05, audio=_input_audio
     )
-    _connection: Connection | None = None
 
     def configure(self) -> None:
+        self._connections: WeakSet[Connection] = WeakSet()
         self.model, language = split_model(self.model)
         self.language = self.language or language
         self._fallback: list[Message] = [
@@ -77,30 +75,25 @@ class LiveKitSTT(GatewayProvider, StreamingSTT):
     def update_options(
         self, *, model: str | None = None, extra: Mapping[str, Any] | None = None
     ) -> None:
-        """Change the model, or its vendor's settings. On `session.stt`, it applies to that call."""
+        """Change the model, or its vendor's settings, for every call that uses this object."""
         check_settings("LiveKit", {"model": model, "extra": extra}, {"model": str, "extra": dict})
         needed_vad = self.needs_vad
         self.model, language = split_model((model or self.model).removeprefix("livekit/"))
         self.language, self.extra = language or self.language, self.extra | dict(extra or {})
         self._state_claims()
-        if self._connection is None:
-            return
-        if self.needs_vad == needed_vad:
-            changes = {"model": self.model, "extra": self.extra}
-            changes |= {"language": language} if language else {}
-            self._connection.send({"type": "session.update", "settings": changes})
-        else:
-            self._connection.fail(self.account.error(f"{self.model} needs a new connection"))
-
-    @asynccontextmanager
-    async def open(self, call: CallContext) -> AsyncIterator[Self]:
-        yield copy.copy(self)
+        changes = {"model": self.model, "extra": self.extra}
+        changes |= {"language": language} if language else {}
+        for connection in self._connections:
+            if self.needs_vad == needed_vad:
+                connection.send({"type": "session.update", "settings": changes})
+            else:
+                connection.fail(self.account.error(f"{self.model} needs a new connection"))
 
     def url(self, language: str | None) -> str:
         return self._socket_url("stt")
 
     def begin(self, connection: Connection, language: str | None) -> None:
-        self._connection = connection
+        self._connections.add(connection)
         settings = {
             "sample_rate": str(LISTENING_RATE),
             "encoding": "pcm_s16le",
