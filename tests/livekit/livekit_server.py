@@ -80,7 +80,8 @@ class Worker:
         self.reports, self.migrated, self.answers = [], [], {}
 
     async def send(self, **message):
-        await self.socket.send_bytes(agent.ServerMessage(**message).SerializeToString())
+        with contextlib.suppress(ConnectionError):
+            await self.socket.send_bytes(agent.ServerMessage(**message).SerializeToString())
 
 
 class StandIn:

@@ -84,3 +84,9 @@ async def test_the_manuals_handler_takes_clicks_and_remote_calls(project):
     session = calls[0].session
     assert said(session) == [("user", "I chose soup."), ("assistant", "Found.")]
     assert [item.output for item in session.history if hasattr(item, "output")] == ["Leeds"]
+
+
+def test_the_migrated_pipecat_bot_is_the_example_that_pipecats_client_is_tested_with():
+    root = Path(__file__).parents[2]
+    code = (root / "examples" / "from_pipecat" / "bot.py").read_text().split("\n", 2)[2]
+    assert f"```python\n{code}```" in (root / "docs" / "migrating.md").read_text()
