@@ -38,9 +38,17 @@ class Rerun:
     unknowns: list[Unknown] = field(factory=list)
 
 
+class _JumpingClock(SkippingClock):
+    """Nothing in a replay is real work, and looking for some costs a tenth of its time."""
+
+    def deadline_to_sleep_time(self, deadline: float) -> float:
+        self._now = max(self._now, deadline)
+        return 0.0
+
+
 def rerun(recorded: RecordedCall, settings: Overrides, slack: float) -> Rerun:
     recorded.require_a_start()
-    return trio.run(_hold_call, recorded, settings, slack, clock=SkippingClock())
+    return trio.run(_hold_call, recorded, settings, slack, clock=_JumpingClock())
 
 
 async def _hold_call(recorded: RecordedCall, settings: Overrides, slack: float) -> Rerun:
