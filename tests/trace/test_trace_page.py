@@ -54,6 +54,7 @@ def test_both_waveforms_show_their_own_side(barge_in, open_page):
 def test_markup_stays_text(tmp_path, open_page):
     scenario = {
         "call": {"id": MARKUP},
+        "options": {"tts_text.filter": False},
         "user": [{"start": 0.5, "end": 1.5, "text": MARKUP}],
         "reply": [{"text": MARKUP, "calls": [{"name": MARKUP, "arguments": MARKUP}], "times": 1}],
     }

@@ -157,7 +157,7 @@ class _Spans:
         match message:
             case e.LLMRequested(_, early, speech):
                 self._start("llm_request", speech, speech=speech, preemptive=early)
-            case e.MetricsCollected(LLMMetrics() as m) if not getattr(m, "failed", False):
+            case e.MetricsCollected(LLMMetrics() as m) if not m.failed:
                 usage: dict[str, Any] = {
                     "gen_ai.usage.input_tokens": m.prompt_tokens,
                     "gen_ai.usage.output_tokens": m.completion_tokens,
