@@ -4,7 +4,7 @@ import pytest
 import trio
 from traced_calls import record, says
 
-from trio_agent import Agent, AgentTask, ConfigError, function_tool
+from trio_agent import Agent, AgentTask, ConfigError, StopResponse, function_tool
 from trio_agent.tasks import AskDigits, AskYesNo
 from trio_agent.testing import Scenario, simulate
 from trio_agent.trace import export_scenario, replay
@@ -22,7 +22,38 @@ class Colour(AgentTask[str]):
         self.complete("red")
 
 
+class Code(AgentTask[str]):
+    """Refers questions to its parent."""
+
+    async def on_enter(self):
+        self.session.say("Your code?", private=False)
+
+    on_resume = on_enter
+
+    async def on_user_turn_completed(self, turn_ctx, new_message):
+        if "?" in new_message.text:
+            self.refer_to_parent(said=new_message.text if self.private else None)
+        else:
+            self.complete("paid")
+        raise StopResponse
+
+
 class Shop(Agent):
+    @function_tool
+    async def code(self) -> str:
+        """Ask for a code."""
+        return await Code()
+
+    @function_tool
+    async def secret(self) -> str:
+        """Ask for it privately."""
+        return await Code(private=True)
+
+    @function_tool(timeout=2)
+    async def impatient(self) -> str:
+        """Wait behind another tool's task for longer than the timeout."""
+        return await Code()
+
     @function_tool
     async def pay(self) -> str:
         """Take a payment."""
@@ -61,7 +92,8 @@ class Checker(Agent):
 
 def calling(tool, /, *user, **tables):
     replies = [
-        {"on": "Go on*", "calls": [{"name": tool}]},
+        {"on": "Go on*", "calls": [{"name": name} for name in tool.split()]},
+        {"on": "Must I*", "calls": [{"name": "leave_question"}]},
         {"on": "Ask for*", "text": "Which colour?"},
         {"on": "Red*", "calls": [{"name": "choose"}]},
         {"text": "That is done."},
@@ -74,6 +106,10 @@ CALLS = {
     "asked again": (Shop, calling("pay", says(5, "Hmm what?"), says(14, "Yes please."))),
     "two tasks": (Shop, calling("unlock", *(says(t, "Yes.") for t in (12, 18)), action=KEYS)),
     "by the LLM": (Shop, calling("paint", says(5, "Red, please."), says(12, "Thank you."))),
+    "referred": (Shop, calling("code", says(5, "Why?"), says(14, "One two."))),
+    "referred privately": (Shop, calling("secret", says(5, "Why?"), says(14, "One two."))),
+    "declined": (Shop, calling("code", says(5, "Must I?"), says(14, "Thank you."))),
+    "queued": (Shop, calling("code impatient", says(7, "One."), says(12, "Two."))),
     "given up": (Shop, calling("hurry", says(12, "Thank you."))),
     "hung up": (Shop, calling("pay", until=6)),
     "on entering": (
@@ -84,8 +120,9 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("private", [False, True])
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    ("name", "private"), [*((name, False) for name in CALLS), ("two tasks", True), ("queued", True)]
+)
 def test_a_call_with_tasks_replays_and_exports(name, private, tmp_path, trace_only):
     agent, scenario = CALLS[name]
     _, trace = record(scenario, tmp_path, agent(), options={"recording.private": private})

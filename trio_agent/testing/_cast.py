@@ -10,7 +10,7 @@ from attrs import asdict, field, frozen
 from trio.abc import SendChannel
 
 from ..actors.core.runtime import CallContext, Runtime
-from ..actors.errors import ConfigError, StopResponse, ToolError
+from ..actors.errors import ConfigError, StopResponse, TaskAborted, ToolError
 from ..actors.messages.chat import LLMChunk, LLMRequest
 from ..actors.ports import LLM, RealtimeModel
 from ..agent import FROM_SESSION, Agent
@@ -19,9 +19,10 @@ from ..chat_context import ChatContext, UserMessage
 from ..graph import STAGES
 from ..providers import scripted
 from ..providers.registry import build_stage
+from ..session._runner import DECLINED
 from ..tools import FunctionTool, RunContext, ToolFlag
 from ._scenario import Scenario
-from ._tables import AgentScript, Step, Tool, ToolRun
+from ._tables import AgentScript, HookRun, Step, Tool, ToolRun
 
 _Agent = TypeVar("_Agent", bound="_ScriptedAgent")
 
@@ -49,8 +50,7 @@ class _AgentWithHook(_ScriptedAgent):
             self.session.say(hook.say)
         await _take_steps(self.cast, hook.steps)
         await trio.sleep(hook.delay)
-        if hook.complete:
-            _complete(self)
+        _act_as_task(self, hook)
         if hook.text is not None:
             new_message.text = hook.text
         if hook.raises is not None:
@@ -65,6 +65,9 @@ class _ScriptedTask(_ScriptedAgent, AgentTask[None]):
             self.session.start_soon(self._complete_after, self.script.complete_after)
         await super().on_enter()
 
+    async def on_resume(self) -> None:
+        """It says nothing that the script does not give."""
+
     async def _complete_after(self, delay: float) -> None:
         await trio.sleep(delay)
         self.complete(None)
@@ -74,10 +77,15 @@ class _TaskWithHook(_AgentWithHook, _ScriptedTask):
     pass
 
 
-def _complete(agent: Agent) -> None:
+def _act_as_task(agent: Agent, run: HookRun | ToolRun) -> None:
+    if not (run.complete or run.refer):
+        return
     if not isinstance(agent, AgentTask):
-        raise ConfigError(f"'complete' ends a task, but {agent.name} was not awaited as one")
-    agent.complete(None)
+        raise ConfigError(f"'complete' and 'refer' are for tasks, and {agent.name} is not one")
+    if run.complete:
+        agent.complete(None)
+    else:
+        agent.refer_to_parent(said=run.said)
 
 
 async def _take_steps(
@@ -91,7 +99,11 @@ async def _take_steps(
             has_hook = cast.scenario.agents[step.task].turn_hook is not None
             task = _build(cast, step.task, _TaskWithHook if has_hook else _ScriptedTask)
             task.private = task.script.private
-            await task
+            try:
+                await task
+            except TaskAborted as error:
+                if error.reason != DECLINED:
+                    raise
 
 
 def scripted_agent(cast: "Cast", name: str | None = None) -> Agent:
@@ -134,8 +146,7 @@ def tool_body(cast: Cast, tool: Tool) -> Callable[..., Any]:
         script = cast.next_run(tool)
         await _take_steps(cast, script.steps, run_context)
         await trio.sleep(script.delay)
-        if script.complete:
-            _complete(run_context.session.current_agent)
+        _act_as_task(run_context.session.current_agent, script)
         if script.prompt:
             await run_context.session.generate_reply(instructions=script.prompt)
         if script.raises is not None:

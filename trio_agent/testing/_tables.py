@@ -120,6 +120,9 @@ class ToolRun:
     steps: Sequence[Step] = f.tables(Step, "steps")
     complete: bool = f.flag(False)
     """It ends the task whose tool it is."""
+    refer: bool = f.flag(False)
+    said: str | None = f.string(None)
+    """With `refer`, as in `AgentTask.refer_to_parent`."""
     returns: Any = field(default=None)
     raises: str | None = f.string(None)
     error: str | None = f.string(None)
@@ -166,6 +169,8 @@ class HookRun:
     raises: str | None = f.string(None)
     complete: bool = f.flag(False)
     """It ends the task whose hook it is."""
+    refer: bool = f.flag(False)
+    said: str | None = f.string(None)
 
     def __attrs_post_init__(self) -> None:
         _only_tasks(self.steps)

@@ -3,8 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
-from .._call import Job, RecordedCall
+from .._call import Job, RecordedCall, latest
 from .._fields import Record
 from .agent import LONGER
 from .caller import seconds
@@ -12,6 +13,8 @@ from .caller import seconds
 REACTION = 0.002
 """What a hook or a tool did must come after the event that started it."""
 _AT_ONCE = 0.02
+_LEAVE = "leave_question"
+"""The tool that a task has only while it refers to its parent."""
 
 
 class Application:
@@ -21,9 +24,11 @@ class Application:
         """By agent."""
         for spec in recorded.specs.values():
             self.specs[spec["agent"]].append(spec)
-        self.tool_names = {tool["name"] for s in recorded.specs.values() for tool in s["tools"]}
+        self.tool_names = {name for agent in self.specs for name in self.tools_of(agent)}
+        self._privacy = trace.of_type("privacy_changed")
         self._began = {self._task_of(each): each["t"] for each in trace.of_type("begin_task")}
-        self._over = {each["agent"]: each["t"] for each in trace.of_type("task_over")}
+        self._task_ends = trace.of_type("task_over")
+        self._over = {each["agent"]: each["t"] for each in self._task_ends}
         self._endings = {each["agent"]: each for each in reversed(trace.of_type("end_task"))}
         named = {each["handoff"] for each in trace.of_type("tool_finished")}
         named |= {each["agent"] for each in trace.of_type("hand_off")} | self._began.keys()
@@ -46,10 +51,22 @@ class Application:
         return None
 
     def is_public(self, say: Record) -> bool:
-        """It was said openly by a private task."""
-        job = self._recorded.jobs.get(say["job"])
-        in_private = job is not None and self.specs[job.start["agent"]][0]["private"]
-        return bool(in_private and not say["private"])
+        """It was said openly during a private task."""
+        change = latest(self._privacy, say["t"])
+        return bool(change and change["private"] and not say["private"])
+
+    def referral(self, job: Job) -> Record | None:
+        """The reply for which this run of a task's hook or tool brought in the parent agent."""
+        if job.start["agent"] in self._began:
+            for before, request in pairwise(job.requests):
+                if (before["type"], request["type"]) == ("update_agent", "reply"):
+                    offered = self._recorded.specs[before["spec"]]["tools"]
+                    return request if any(t["name"] == _LEAVE for t in offered) else None
+        return None
+
+    def tools_of(self, agent: int) -> set[str]:
+        offers = [{tool["name"] for tool in spec["tools"]} for spec in self.specs[agent]]
+        return {name for names in offers if _LEAVE not in names for name in names}
 
     def behaviour(self, agent: int) -> Record:
         """The keys of an agent's table that stand for its hooks."""
@@ -80,6 +97,10 @@ class Application:
             delay = seconds(request["t"] - reached)
             if request["type"] == "begin_task":
                 task = self._task_of(request)
+                before = latest(self._task_ends, request["t"])
+                if before and before["t"] > max(reached, request["t"] - _AT_ONCE):
+                    # It was waiting for that task, which its timeout must not count.
+                    delay = seconds(self._began.get(before["agent"], 0.0) + REACTION - reached)
                 reached = self._over.get(task, self._recorded.trace.duration)
                 yield {"delay": delay, "task": self.names[task]}, reached
             elif request["type"] == "tool_progress":
@@ -100,7 +121,9 @@ class Application:
             stepwise = ("begin_task", "end_task", "tool_progress", "error")
             margin = 2 * REACTION * any(each["type"] not in stepwise for each in job.requests)
         delay = seconds(end["t"] - since + margin)
-        return {"steps": self._steps(job), "delay": delay, "complete": self._completes(job)}
+        run = {"steps": self._steps(job), "delay": delay, "complete": self._completes(job)}
+        reply = self.referral(job)
+        return run | ({"refer": True, "said": reply["user_input"]} if reply else {})
 
     def _turn_hook(self, agent: int) -> Record:
         runs = [
@@ -113,6 +136,7 @@ class Application:
     def tools(self) -> list[Record]:
         specs = self._recorded.specs.values()
         known = {tool["name"]: tool for spec in specs for tool in spec["tools"]}
+        known.pop(_LEAVE, None)
         runs: dict[str, list[Record]] = {name: [] for name in known}
         for job in self._recorded.jobs.values():
             if job.start.get("name") in known and (job.began or not _has_broken_arguments(job)):

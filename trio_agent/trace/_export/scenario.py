@@ -143,9 +143,8 @@ def _more_patience(recorded: RecordedCall) -> dict[str, float]:
 def _agent(
     recorded: RecordedCall, application: Application, number: int, session: Mapping[str, Any]
 ) -> Record:
-    spec, *later = application.specs[number]
+    spec, names = application.specs[number][0], application.tools_of(number)
     own = _options(recorded, spec, spec["options"])
-    names = {tool["name"] for each in (spec, *later) for tool in each["tools"]}
     pinned = {key: False if own[key] is None else own[key] for key in spec["options"] if key in own}
     return {
         "instructions": spec["instructions"],
@@ -159,8 +158,9 @@ def _agent(
 def _actions(recorded: RecordedCall, application: Application) -> Iterator[Record]:
     trace, names = recorded.trace, application.names
     scripted = (recorded.specs[min(recorded.specs)]["agent"], *names)
-    greetings = {id(application.greeting(agent)) for agent in scripted}
-    for record in (each for each in trace.of_type(*REQUESTS, "key") if id(each) not in greetings):
+    in_scripts = {id(application.greeting(agent)) for agent in scripted}
+    in_scripts |= {id(application.referral(job)) for job in recorded.jobs.values()}
+    for record in (each for each in trace.of_type(*REQUESTS, "key") if id(each) not in in_scripts):
         is_reaction = record.get("job") is not None or record.get("after") is not None
         if action := _speech_action(record, recorded, application) or _call_action(record, names):
             yield {"at": seconds(record["t"] + REACTION * is_reaction), **action}

@@ -42,9 +42,7 @@ class SpeakingTracer:
         add, redactor = self._log.add, self._log.redactor
         self._log.add_message("speaking", report)
         match report:
-            case e.MetricsCollected(LLMMetrics() as metrics) if not getattr(
-                metrics, "failed", False
-            ):
+            case e.MetricsCollected(LLMMetrics() as metrics) if not metrics.failed:
                 add(
                     "llm_finished",
                     speech=metrics.speech_id,

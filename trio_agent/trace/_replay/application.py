@@ -62,6 +62,7 @@ class RecordedApplication:
             if job.start.get("successor") is not None:
                 self.handoffs[job.start["successor"]].append(job)
         self._comes_after = _order_within_instants(context.recorded)
+        self._has_tasks = bool(context.recorded.trace.of_type("begin_task"))
         self._made: set[int] = set()
         ends = context.recorded.trace.of_type("speech_done", "task_over")
         self._ended_at = {
@@ -74,6 +75,12 @@ class RecordedApplication:
         if start["type"] == "tool_called":
             return start["name"], start["arguments"]
         return start["hook"], start["agent"], self.context.key(start["text"] or "")
+
+    def may_have_queued(self, job: Job | None) -> bool:
+        """A tool's timeout stands still while it waits for another's task, which is not traced."""
+        if job is None or not self._has_tasks or "timeouts.tool" in self._settings:
+            return False
+        return job.end is None or job.end["outcome"] != "timed_out"
 
     def agent(self, number: int) -> "_RecordedAgent":
         return self._agents.setdefault(number, _RecordedAgent(number, self))
@@ -220,7 +227,9 @@ class _RecordedAgent:
         return partial(self._run_tool, call.name, job)
 
     async def _run_tool(self, name: str, job: Job | None) -> ToolResult:
-        if (end := await self._run(job)) is None:
+        with deadline_suspended() if self._application.may_have_queued(job) else nullcontext():
+            end = await self._run(job)
+        if end is None:
             self._application.context.cannot_tell(
                 f"the recording has no result of {name} for this call"
             )
