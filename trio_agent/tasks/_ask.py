@@ -1,23 +1,23 @@
-"""The tasks for a yes or no, a string of digits and a date."""
+"""The tasks for a yes or no, a choice and a date."""
 
+from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Unpack, get_args
 
 from ..actors.errors import ConfigError, suggest
+from ._asides import wants_a_person
+from ._choices import ChoiceReader
 from ._dates import DateReader, Order, Parts, When, spoken_date
-from ._digits import corrected, is_about_the_end, read_digits
-from ._question import Answer, Manner, Partial, Question, Reading, Unusable
-from ._words import keys_in
-from ._yes_no import read_yes_no
-
-_MOST_DIGITS = 64
-_DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+from ._question import Manner, Question
+from ._readings import Answer, Partial, Reading, Unusable
+from ._yes_no import answer_to, read_yes_no
 
 
 class AskYesNo(Question[bool, None]):
     """Gives True or False. On a keypad, 1 is yes and 2 is no."""
 
     _pause = 0.8
+    _form = '"yes" or "no"'
 
     def __init__(self, question: str, *, read_back: bool = False, **manner: Unpack[Manner]) -> None:
         super().__init__(question, read_back=read_back, **manner)
@@ -26,66 +26,63 @@ class AskYesNo(Question[bool, None]):
         return "a yes" if value else "a no"
 
     def _read(self, text: str, draft: None) -> Answer[bool] | Unusable:
-        verdict = read_yes_no(text)
+        verdict = answer_to(self._question, text)
         return Unusable(self._prompts.yes_or_no) if verdict is None else Answer(verdict)
 
+    def _is_a_verdict(self, reading: Reading[bool, None]) -> bool:
+        return True
 
-class AskDigits(Question[str, str]):
-    """Gives digits, spoken or keyed, over any number of turns.
+    def _offers_a_person(self) -> bool:
+        return wants_a_person(self._question) and "speaking" not in self._question.lower()
 
-    `length` is their count, or the least and the most.
+
+class AskChoice(Question[str, None]):
+    """Gives one of `choices`, as it is written there. On a keypad, 1 is the first.
+
+    A mapping gives other words for each choice.
     """
+
+    _pause = 0.8
 
     def __init__(
         self,
         question: str,
+        choices: Iterable[str] | Mapping[str, Iterable[str]],
         *,
-        length: int | tuple[int, int] = (1, _MOST_DIGITS),
-        read_back: bool = True,
+        read_back: bool = False,
         **manner: Unpack[Manner],
     ) -> None:
         super().__init__(question, read_back=read_back, **manner)
-        match (length, length) if isinstance(length, int) else length:
-            case (int(least), int(most)) if 1 <= least <= most <= _MOST_DIGITS:
-                self._least, self._most = least, most
-            case _:
-                rule = f"a count from 1 to {_MOST_DIGITS}, or the least and the most"
-                raise ConfigError(f"length must be {rule}, not {length!r}")
+        self._reader = ChoiceReader.of(choices)
+        self._form = f"exactly one of {list(self._reader.names)}"
 
     def spoken(self, value: str) -> str:
-        """In threes, and a last group of up to four."""
-        names = [_DIGIT_NAMES[int(digit)] for digit in value]
-        starts = range(0, max(len(names) - 1, 1), 3)
-        ends = [*starts[1:], len(names)]
-        return ", ".join(" ".join(names[a:b]) for a, b in zip(starts, ends, strict=True))
+        return value
 
-    def _read(self, text: str, draft: str | None) -> Reading[str, str]:
-        if not (said := read_digits(text)):
-            return Unusable(self._prompts.try_again) if draft and _objects(text) else None
-        digits = draft or ""
-        if "*" in text or len(digits + said[0]) > self._most >= len(said[0]) >= self._least:
-            digits = ""
-        if not (digits and _objects(text) and len(said) == 1):
-            digits += said.pop(0)
-        for correction in said:
-            digits = corrected(digits, correction, self._most)
-        if len(digits) > self._most:
-            return Unusable(self._prompts.too_many_digits)
-        if len(digits) < self._least:
-            return Partial(digits, self._prompts.go_on, len(digits) > len(draft or ""))
-        return Answer(digits, guessed=bool(said))
+    def _in_any_language(self, value: str) -> str:
+        return value
 
-    def _correct(self, text: str, value: str | None) -> Reading[str, str]:
-        if value is None or not (said := read_digits(text)):
-            return self._read(text, None)
-        if is_about_the_end(text) and len(said[-1]) <= len(value):
-            return Answer(corrected(value, said[-1], len(value)))
-        goes_on = read_yes_no(text) is None and said[0] != value
-        return self._read(text, value if goes_on else None)
+    def _choices(self) -> str:
+        *others, last = self._reader.names
+        return (
+            f"{', '.join(others)} or {last}"
+            if self._interpreter() is None
+            else ", ".join(self._reader.names)
+        )
 
+    def _read(self, text: str, draft: None) -> Reading[str, None]:
+        return self._reader.read(text) or Unusable(self._prompts.which_choice)
 
-def _objects(text: str) -> bool:
-    return keys_in(text) is None and (read_yes_no(text) is False or "sorry" in text.lower())
+    def _correct(self, text: str, value: str | None) -> Reading[str, None]:
+        answer = self._reader.read(text)
+        return None if self._is_a_verdict(answer) else answer
+
+    def _is_a_verdict(self, reading: Reading[str, None]) -> bool:
+        return isinstance(reading, Answer) and read_yes_no(reading.value) is not None
+
+    def _offers_a_person(self) -> bool:
+        phrases = (phrase for each in self._reader.names.values() for phrase in each)
+        return any(wants_a_person(phrase) or wants_a_person(f"a {phrase}") for phrase in phrases)
 
 
 class AskDate(Question[date, Parts]):
@@ -114,6 +111,10 @@ class AskDate(Question[date, Parts]):
                 raise ConfigError(f"{name} cannot be {value!r}. {hint}")
         today = today or date.today()
         self._reader = DateReader(date(today.year, today.month, today.day), when, order)
+        self._form = (
+            'English, such as "March 4th, 1985", with only the parts that were said. '
+            f"Today is {spoken_date(today, with_weekday=True)}"
+        )
 
     def spoken(self, value: date) -> str:
         return spoken_date(value, with_weekday=self._reader.when == "future")

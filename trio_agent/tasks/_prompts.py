@@ -24,7 +24,10 @@ def _prompt(default: str, *more_names: str) -> Any:
 
 @attrs.frozen(kw_only=True)
 class Prompts:
-    """Each may use `{question}`, the question that is open. `read_back` also has `{answer}`."""
+    """Each may use `{question}`, the question that is open.
+
+    `read_back` also has `{answer}`, and `which_choice` has `{choices}`.
+    """
 
     read_back: str = _prompt("I have {answer}. Is that right?", "answer")
     try_again: str = _prompt("Let's try again. {question}")
@@ -37,3 +40,5 @@ class Prompts:
     which_day: str = _prompt("Which day of the month?")
     which_month: str = _prompt("Which month is that, by name?")
     which_year: str = _prompt("Which year, in full?")
+    which_town: str = _prompt("And which town or city?")
+    which_choice: str = _prompt("Please choose {choices}.", "choices")

@@ -23,12 +23,17 @@ _SOUND_ALIKES = {"to": "two", "too": "two", "for": "four", "won": "one", "ate": 
 _SCALES = {"hundred": 100, "thousand": 1000}
 _REPEATS = {"double": 2, "triple": 3, "treble": 3}
 
-_IDIOMS = re.compile(
+IDIOMS = re.compile(
     r"\b(?:(?:just |wait )?(?:a|one) (?:moment|minute|second|sec|more time)|no problem"
+    r"|one of|(?<=n't have )one|(?<=n't got )one"
     r"|(?<!ends )(?:wrong|right|that|this|other|another|new|old|which|no|that's the) one(?= *[.!?]"
-    r"| *$|, *(?:it|sorry|no))|u+[hm]+|erm?|hm+)\b"
+    r"| *$|, *(?:it|sorry|no))|u+[hm]+|erm?|hm+)\b",
+    re.IGNORECASE,
 )
-_CORRECTION = re.compile(r"\b(?:no|sorry|wait|actually|i meant?|make that|scratch that|oops)\b")
+CORRECTION = re.compile(
+    r"(?<![@_])\b(?:no|sorry|wait|actually|i meant?|make that|scratch that|oops)\b(?!\S*@)",
+    re.IGNORECASE,
+)
 _DENIED = re.compile(r"(?:\bnot|n't)\b.*?(?=[,.;!?]|\bbut\b|\bit's\b|\bit is\b|$)")
 _TOKEN = re.compile(r"[0-9]+(?:st|nd|rd|th)?|[^\W0-9_]+(?:'[a-z]+)?|[,./;-]")
 
@@ -40,9 +45,12 @@ class Number:
     ordinal: bool = False
 
 
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFKC", text[:_LONGEST_ANSWER]).replace("’", "'").strip()
+
+
 def plain(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text[:_LONGEST_ANSWER]).casefold()
-    return text.replace("’", "'").strip()
+    return tidy(text).casefold()
 
 
 def keys_in(text: str) -> str | None:
@@ -52,7 +60,7 @@ def keys_in(text: str) -> str | None:
 
 def versions(text: str) -> list[str]:
     """The parts of an answer, each correcting the one before, without what is denied."""
-    return _CORRECTION.split(_DENIED.sub(" ", _IDIOMS.sub(" ", text)))
+    return CORRECTION.split(_DENIED.sub(" ", IDIOMS.sub(" ", text)))
 
 
 def with_numbers(text: str) -> list[Number | str]:
@@ -67,6 +75,14 @@ def with_numbers(text: str) -> list[Number | str]:
         else:
             items.append(_take_number(words) if _is_numeric(words[-1]) else words.pop())
     return items
+
+
+def is_number_word(word: str) -> bool:
+    return _is_numeric(word) or word in _SCALES or word in _REPEATS
+
+
+def words_in(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+(?:'[a-z]+)?", plain(text))
 
 
 def _is_numeric(word: str) -> bool:
