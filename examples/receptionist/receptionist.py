@@ -7,21 +7,24 @@ from pathlib import Path
 import trio
 from clinic import TIMES, Clinic, Patient
 
-from trio_agent import Agent, ChatContext, Graph, ToolError, end_call, function_tool
+from trio_agent import Agent, ChatContext, Graph, RunContext, ToolError, end_call, function_tool
 from trio_agent.server import Call, serve
-from trio_agent.tasks import AskDate, AskDigits
+from trio_agent.tasks import AskCode, AskDate, AskDigits, AskEmail, AskName
 
 FRONT_DESK = "+12025550100"
+MAX_TOKENS = 2000
 
 
 class Receptionist(Agent):
     def __init__(self, clinic: Clinic, calling_from: str = "") -> None:
         super().__init__(
             f"You answer the phone at Example Clinic. Today is {date.today():%A %Y-%m-%d}. "
-            "Identify the caller before you book. Give no medical advice, and offer the front "
-            "desk for anything but a new booking. Keep answers short.",
+            "Identify the caller before you book. The clinic takes a new patient's name and email "
+            "address to send them its forms, and a card to cover missed appointments. Give no "
+            "medical advice, and offer the front desk for anything that your tools cannot do. "
+            "Keep answers short.",
             tools=[end_call],
-            options={"user_away_timeout": 10},
+            options={"user_away_timeout": 10, "context.max_tokens": MAX_TOKENS},
         )
         self.clinic, self.calling_from = clinic, calling_from
         self.patient: Patient | None = None
@@ -51,6 +54,31 @@ class Receptionist(Agent):
             raise ToolError("No patient has those details.")
         self.patient = patient
         return f"The caller is {patient.name}."
+
+    @function_tool
+    async def register_patient(self) -> str:
+        """Ask a new patient for their name and email address. Do not ask for them yourself."""
+        name = await AskName("What is your full name?")
+        email = await AskEmail("And your email address?")
+        await self.clinic.register(name, email)
+        return f"Registered {name}. The forms will go to {email}."
+
+    @function_tool
+    async def take_card(self) -> str:
+        """Ask for a payment card, and keep it on file. Never ask for the number yourself."""
+        number = await AskCode(
+            "Please say or key in your card number.", length=16, letters=False, private=True
+        )
+        await self.clinic.save_card(number)
+        # The model reads a tool's result, so no digit goes into it.
+        return "The card is on file."
+
+    @function_tool(on_duplicate="reject")
+    async def check_insurance(self, context: RunContext) -> str:
+        """Check whether the caller's insurance covers a visit. It takes half a minute."""
+        async for step in self.clinic.check_insurance():
+            await context.update(step)
+        return "The insurance covers a visit."
 
     @function_tool
     async def free_times(self, day: date) -> list[str]:
