@@ -66,7 +66,7 @@ class InputTimeline:
         self._queue = deque[AudioFrame]()
         self.queued = 0.0
         self._rate = 0
-        self._end = self._arrived_at = self._frame_length = 0.0
+        self._end = self._arrived_at = self._flows_since = self._frame_length = 0.0
         self._silence = 0.0
         """How much has been put in since the last frame."""
         self._gained_at: float | None = None
@@ -103,6 +103,8 @@ class InputTimeline:
             self._end = max(now - duration, 0.0)
         lag = now - self._end - self.queued - duration
         was_filled, was_empty = bool(self._silence), not self._queue
+        if now - self._arrived_at > self._frame_length + _OVERDUE:
+            self._flows_since = now
         self._arrive(frame, now)
         self._is_live = -lag < _RECORDED and duration <= 2 * _RECORDED
         if was_empty and -_LITTLE_AHEAD <= lag < _OVERDUE:
@@ -165,7 +167,7 @@ class InputTimeline:
         if self._gained_at is not None:
             if now - self._end - self.queued < _STEADY_LAG:
                 self._leaves_gaps_until = -math.inf
-            elif now < self._gained_at + _CATCHING_UP:
+            elif self._may_catch_up(self._gained_at, now):
                 return
             else:
                 self._close_gap(self._arrived_at)
@@ -178,6 +180,11 @@ class InputTimeline:
             self.queued = self.queued - frame.duration if self._queue else 0.0
             if not (is_ahead and self._pauses.can_skip(frame)):
                 self._pass_on(frame)
+
+    def _may_catch_up(self, gained_at: float, now: float) -> bool:
+        """A burst may itself stall, so only a steady flow with no gain shows that it is over."""
+        steady_for = self._arrived_at - max(gained_at, self._flows_since)
+        return steady_for < _CATCHING_UP and now < gained_at + self._stall_timeout
 
     def _close_gap(self, now: float) -> None:
         """The queue holds new audio, which ends now. What is missing before it will never come."""

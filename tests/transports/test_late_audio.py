@@ -67,6 +67,17 @@ def test_stalled_audio_keeps_its_samples_and_its_true_times(seed):
     assert line.delays[-1][1] == pytest.approx(30)
 
 
+@pytest.mark.parametrize("pause", [0.3, 1.0, 3.0])
+def test_a_burst_that_stalls_itself_is_still_whole(pause):
+    def arrival(index):
+        time = on_time(index)
+        return time if time <= 1 else 3 if time <= 2 else max(time, 3 + pause)
+
+    line = Line([5000] * 200, arrival)
+    assert len(line.sound()) == len(line.heard) == 200
+    assert line.heard[-1].end == pytest.approx(8)
+
+
 def test_audio_that_never_comes_becomes_silence_and_the_rest_keeps_its_place():
     line = Line([5000] * 50, lambda index: on_time(index) + (2 if index >= 25 else 0))
     assert [line.sound()[at].start for at in (24, 25)] == pytest.approx([0.96, 3.0])
