@@ -7,6 +7,7 @@ import re
 import time
 from contextlib import asynccontextmanager
 from fractions import Fraction
+from itertools import product
 
 import aiortc
 import av
@@ -50,7 +51,7 @@ class Caller:
 
     def __init__(self, label="trio-agent", ice_servers=(), **configuration):
         self.messages, self.loud_at = [], []
-        self._label = label
+        self.microphone, self._label = Microphone(), label
         self._configuration = aiortc.RTCConfiguration(list(ice_servers), **configuration)
 
     async def offer(self):
@@ -87,7 +88,6 @@ class Caller:
 
     async def _offer(self):
         self.connection = aiortc.RTCPeerConnection(self._configuration)
-        self.microphone = Microphone()
         self.connection.addTrack(self.microphone)
         self.channel = self.connection.createDataChannel(self._label)
         self.channel.on("message", lambda text: self.messages.append(json.loads(text)))
@@ -115,7 +115,7 @@ async def post(server, body, path="/api/offer", method="POST", **options):
 
 @asynccontextmanager
 async def webrtc_call(server, caller=None, path="/api/offer", loss=None, **more):
-    """With `loss`, that share of the packets is dropped each way once the call has begun."""
+    """With `loss`, that share of the packets is dropped each way."""
     caller = caller or Caller()
     try:
         async with open_service_nursery() as nursery:
@@ -123,12 +123,9 @@ async def webrtc_call(server, caller=None, path="/api/offer", loss=None, **more)
             assert response.status_code == 200, response.text
             caller.answer = answer = response.json()
             if loss is not None:
-                caller.relay = relay = LossyRelay()
+                caller.relay = relay = LossyRelay(loss)
                 answer = answer | {"sdp": await nursery.start(relay.run, answer["sdp"])}
             await caller.accept(answer)
-            if loss is not None:
-                await caller.until("call_started")
-                relay.loss = loss
             yield caller
     finally:
         await caller.aclose()
@@ -137,12 +134,10 @@ async def webrtc_call(server, caller=None, path="/api/offer", loss=None, **more)
 class LossyRelay:
     """Takes the place of the server's loopback candidate, and leaves the client no other."""
 
-    def __init__(self, seed=0):
-        self.loss, self.dropped, self._random = (
-            0.0,
-            0,
-            [random.Random(seed + way) for way in (0, 1)],
-        )
+    def __init__(self, loss=0.0):
+        self.loss, self.dropped = loss, 0
+        # Audio has its own draws, so that the same packets of it are lost in every run.
+        self._draws = {kind: random.Random(n) for n, kind in enumerate(product([0, 1], repeat=2))}
 
     async def run(self, answer, task_status):
         found = re.search(r"a=candidate:.* 127\.0\.0\.1 (\d+) .*\n", answer)
@@ -154,7 +149,8 @@ class LossyRelay:
             while True:
                 data, sender = await socket.recvfrom(2048)
                 client = client if sender == server else sender
-                if self._random[sender == server].random() < self.loss:
+                is_audio = 127 < data[0] < 192 and not aiortc.rtp.is_rtcp(data)
+                if self._draws[sender == server, is_audio].random() < self.loss:
                     self.dropped += 1
                 else:
                     await socket.sendto(data, client if sender == server else server)

@@ -128,5 +128,8 @@ $("typing").onsubmit = (submission) => {
 
 addEventListener("pagehide", () => call?.hangUp());
 setState("off");
-addEventListener("resize", drawLevels);
+addEventListener("resize", () => {
+  drawLevels();
+  $("captions").scrollTop = $("captions").scrollHeight;
+});
 drawLevels();
