@@ -40,7 +40,7 @@ docs: .venv/.dev
 soak: .venv/.dev
 	$(BIN)/python tests/random_calls/soak.py
 
-bench: .venv/.local
+bench: .venv/.dev
 	$(BIN)/python benchmarks/peers/run.py
 
 # A stamp for each extra, so that a changed pyproject.toml installs again.
