@@ -124,7 +124,7 @@ async def test_the_agent_answers_and_the_task_goes_on(
     assert (f"user: {answer}" in result.lines, result.find("error")) == (not private, [])
     trace = read_trace(tmp_path)
     assert (await trio.to_thread.run_sync(replay, trace)).same
-    await trio.to_thread.run_sync(export_scenario, trace, tmp_path / "test.toml")
+    assert await trio.to_thread.run_sync(export_scenario, trace, tmp_path / "test.toml") == []
 
 
 @every_task

@@ -21,6 +21,8 @@ _STREET = re.compile(
     r"|^.*?\bbox \d+"
 )
 _POSTCODE = re.compile(r"\b(?:\d{5}(?:-\d{4})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{1,2}\d?)$")
+_STATE = re.compile(r"(?<=[a-z]),? (HI|IN|ME|OH|OK|OR)\b(?=,? \d{5}|\W*$)")
+"""Those whose abbreviations are words."""
 _LEAD_IN = re.compile(
     r"(?i)\b(?:(?:and )?(?:(?:my|our|the) )?(?:\w+ )?(?:address|house number)(?:'s| is)"
     r"|(?:and )?(?:(?:my|the) )?(?:(?:zip|post|postal) ?code|zip)(?:'s| is)?"
@@ -116,8 +118,11 @@ def merged(address: str, part: str, text: str) -> str | None:
 
 
 def _written(text: str) -> str:
+    if state := _STATE.search(text):
+        parts = (_written(text[: state.start()]), _written(text[state.end() :]))
+        return f"{parts[0]}, {state[1]} {parts[1]}".strip(" ,")
     pieces = respelled(pieces_of(_LEAD_IN.sub(",", text)))
-    pieces = [each for each in pieces if each.kind != "word" or each.lower not in FILLERS - {"of"}]
+    pieces = [each for n, each in enumerate(pieces) if not _is_filler(pieces, n)]
     talk = [p for p in pieces if p.kind == "word" and p.lower in COMMON and not p.text.istitle()]
     written = ""
     for n, piece in enumerate(pieces):
@@ -136,6 +141,13 @@ def _written(text: str) -> str:
         written
     )
     return "" if is_talk or written.lower() in COMMON else written
+
+
+def _is_filler(pieces: list[Piece], n: int) -> bool:
+    """Not the "Well" of "10 Well Street"."""
+    piece, is_inside = pieces[n], n > 0 and pieces[n - 1].kind != "mark"
+    is_name = is_inside and piece.text.istitle()
+    return piece.kind == "word" and piece.lower in FILLERS - {"of"} and not is_name
 
 
 def _is_abbreviation(piece: Piece) -> bool:

@@ -38,7 +38,7 @@ _STAFF = "person|human|agent|operator|representative|rep|manager|supervisor|rece
 _OPENING = rf"^(?:(?:{'|'.join(sorted(FILLERS - {'you'}))}|but|wait|hang on|hold on)\W+)*"
 _PERSON = re.compile(
     rf"\b(?:(?:an?|the|your|real|live|actual) (?:{_STAFF})|front desk|customer (?:service|support)"
-    r"|(?:speak|talk)(?:ing)? (?:to|with)(?! (?:her|him|me)\b)|transfer (?:me|the call)"
+    r"|(?:speak|talk) (?:to|with)(?! (?:her|him|me)\b)|transfer (?:me|the call)"
     r"|(?:put|connect) me (?:through|to|with)|(?:get me|want|need) some(?:one|body))\b"
     rf"|{_OPENING}(?:(?:{_STAFF})\W*)+(?:please|now)?\W*$"
 )

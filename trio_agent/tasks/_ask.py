@@ -33,7 +33,7 @@ class AskYesNo(Question[bool, None]):
         return True
 
     def _offers_a_person(self) -> bool:
-        return wants_a_person(self._question) and "speaking" not in self._question.lower()
+        return wants_a_person(self._question)
 
 
 class AskChoice(Question[str, None]):

@@ -132,4 +132,8 @@ def _without_pauses(pieces: list[Piece]) -> list[Piece]:
 
 
 def _character(piece: Piece) -> str:
-    return _SYMBOLS.get(piece.lower, piece.lower) if piece.kind == "word" else piece.lower
+    return (
+        _SYMBOLS.get(piece.lower, piece.lower)
+        if piece.kind == "word"
+        else piece.ordinal or piece.lower
+    )

@@ -208,7 +208,8 @@ class Question(AgentTask[T], ABC, Generic[T, Draft]):
         if asides.wants_a_person(text):
             is_aside = not (is_answer and self._offers_a_person())
         elif asides.is_open_question(text):
-            is_aside = True
+            # "Yes, who is calling?" is an answer. "Sure, how much is it?" is not one yet.
+            is_aside = not (verdict and (offered or (is_answer and "who" in text.lower())))
         elif is_answer or (offered is not None and verdict is not None):
             is_aside = False
         else:

@@ -33,6 +33,8 @@ _CASE_WORDS = re.compile(
 )
 _SOUND_ALIKES = ("to", "too", "for", "won", "ate", "and")
 _AFTER_LETTERS = ("at", "oh", "dot", "dash", "hyphen", "underscore", "plus")
+_NO_WORD = "\0" * 40
+"""Too long to be part of a stretch that is like any word."""
 _SPELLED_O = "Ø"
 """Stands for an O that was spelled beyond doubt, until numbers have been read."""
 
@@ -43,6 +45,8 @@ class Piece:
     text: str
     tight: bool = False
     """There was no space before it."""
+    ordinal: str = ""
+    """The word that it was, such as "first"."""
 
     @property
     def lower(self) -> str:
@@ -160,7 +164,9 @@ def _with_numbers(pieces: list[Piece]) -> list[Piece]:
     at = 0
     while at < len(pieces):
         piece, end = pieces[at], _end_of_number(pieces, at)
-        if end > at + 1 or (end > at and piece.kind == "word"):
+        if end == at + 1 and piece.kind == "word" and (number := _ordinal(piece.lower)):
+            out.append(evolve(_number(number, False), ordinal=piece.lower))
+        elif end > at + 1 or (end > at and piece.kind == "word"):
             said = (" ".join(p.lower) if p.kind == "letters" else p.lower for p in pieces[at:end])
             for n, item in enumerate(with_numbers(" ".join(said).replace(" - ", " "))):
                 out.append(
@@ -188,6 +194,10 @@ def _end_of_number(pieces: list[Piece], start: int) -> int:
     return end
 
 
+def _ordinal(word: str) -> Number | None:
+    return next((n for n in with_numbers(word) if isinstance(n, Number) and n.ordinal), None)
+
+
 def _number(number: Number, follows: bool) -> Piece:
     if not number.ordinal:
         return Piece("number", number.digits, follows)
@@ -213,12 +223,23 @@ def closest(parts: Sequence[str], text: str, least: float = 0.5) -> slice | None
     return found
 
 
+def _can_be_spelled(piece: Piece) -> bool:
+    return piece.kind == "word" and piece.lower not in _AFTER_LETTERS
+
+
 def respelled(pieces: list[Piece]) -> list[Piece]:
     """Spelled letters take the place of the words that they spell: "Smith, S M Y T H"."""
     out: list[Piece] = []
     for piece in pieces:
-        words = [each.text if each.kind == "word" else "\0" * 40 for each in out]
-        is_spelling = piece.kind == "letters" and len(piece.text) > 2
+        words = [each.text if _can_be_spelled(each) else _NO_WORD for each in out]
+        # After "dot", the letters are a new part.
+        is_after_symbol = bool(out) and out[-1].lower in _AFTER_LETTERS
+        is_spelling = piece.kind == "letters" and len(piece.text) > 2 and not is_after_symbol
+        is_double = piece.kind == "letters" and piece.lower == piece.lower[0] * 2
+        if is_double and len(out) > 1 and out[-1].text == "," and piece.lower[0] in words[-2]:
+            doubled = re.sub(f"{piece.lower[0]}+", piece.lower, words[-2], count=1)
+            out[-2] = evolve(out[-2], text=doubled)
+            continue
         if not is_spelling or (spot := closest(words, piece.text, 0.55)) is None:
             out.append(piece)
             continue

@@ -44,7 +44,8 @@ _SELF = re.compile(
     r"(?= *(?:[,.!?;]|$|(?:yes|yeah|how|who|what)\b))"
 )
 _NAMED = re.compile(
-    r"\b(?:(?:this is|it's|it is|i'm|i am|my name is|my name's) (?P<after>[\w' ]+?)"
+    r"\b(?:(?:this is|it's|it is|i'm|i am|my name is|my name's|speaking (?:to|with)) "
+    r"(?P<after>[\w' ]+?)"
     r"(?: speaking| here)?|(?P<before>(?!yes|yeah)\w+(?: \w+)?) (?:speaking|here))(?= *(?:[,.!]|$))"
 )
 _RELATIONS = (
@@ -73,7 +74,7 @@ def answer_to(question: str, text: str) -> bool | None:
         named = _NAMED.search(text)
         name = _KNOWN.sub("", named["after"] or named["before"]).split() if named else []
         if named and name and name[0] in asked and not other:
-            text = text.replace(named[0], " yes ")
+            text = text.replace(named[0], ", yes ")
         elif named and name and _is_about_the_listener(question):
             is_someone_else |= named[0].startswith(("this is", "my name")) or bool(named["before"])
         is_someone_else |= _is_about_the_listener(question) and bool(_THIRD_PERSON.search(text))
