@@ -161,6 +161,19 @@ async def test_a_drain_tells_an_rtvi_client_why_and_closes():
     ]
 
 
+async def test_a_client_that_mutes_by_stopping_its_track_is_answered_without_a_stall():
+    status = {"type": "trackStatus", "receiver_index": 0, "enabled": False}
+    limits = {"stall_timeout": 600}
+    async with serving(limits=limits) as server, webrtc_call(server, Caller("chat")) as caller:
+        await caller.send(label="rtvi-ai", type="client-ready", id="1", data={})
+        caller.microphone.say(tone(60, 48000))
+        await caller.until("user-started-speaking")
+        await trio.sleep(0.5)
+        caller.connection.getSenders()[0].replaceTrack(None)
+        await caller.send(type="signalling", message=status)
+        await caller.until("bot-started-speaking")
+
+
 async def test_a_named_origin_may_post_from_its_pages():
     site = {"origin": "https://app.example.com"}
     asks = {"access-control-request-headers": "content-type"}

@@ -69,6 +69,13 @@ def test_a_sender_that_skips_silence_keeps_its_timing_and_a_new_stream_starts_af
     assert len(heard(in_order(restarted))) == 3 * 320
 
 
+def test_timestamps_that_race_ahead_make_a_bounded_amount_of_silence():
+    buffer, payload = ReceiveBuffer(), packets_of(tone(0.02, 24000))[0].payload
+    for n in range(400):
+        buffer.add(Packet(n, n * 9 * 48000, payload), 0.0)
+    assert len(buffer.read(0.0)) < 30 * 32000
+
+
 def test_audio_that_is_taken_back_is_never_sent_and_silence_stays_silent():
     sender = SendBuffer()
     sender.add(tone(0.3, 24000))

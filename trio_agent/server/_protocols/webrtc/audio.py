@@ -54,8 +54,14 @@ class ReceiveBuffer:
                     break
                 wanted = _nearest(wanted, list(held))
             self._next = (wanted + 1) & 0xFFFF
+            if len(pcm) > 2 * _MAX_FILLED:  # Timestamps alone must not fill the memory.
+                self.forget_timing()
             pcm += self._decode(held.pop(wanted)[0], was_lost)
         return pcm
+
+    def forget_timing(self) -> None:
+        """The gap before the next packet will not be filled."""
+        self._timestamp = None
 
     def _decode(self, packet: Packet, after_loss: bool) -> bytes:
         skipped = 0 if self._timestamp is None else _signed(packet.timestamp - self._timestamp, 32)

@@ -30,7 +30,7 @@ class Channel:
     ) -> None:
         self.is_rtvi = True
         self.on_client_message: ClientMessageHandler | None = None
-        self.is_client_ready = False
+        self.is_client_ready = self.is_muted = False
         self._life, self._send, self._take = life, send, take
         self._turns = TurnLimit()
         self._translator = rtvi.EventTranslator()
@@ -84,7 +84,9 @@ class Channel:
     def _handle_rtvi(self, request: Mapping[str, Any]) -> None:
         match field_of(request, "type", str):
             case "signalling":
-                pass  # A muted track sends silence, or nothing, and both are heard as silence.
+                status = field_of(request, "message", dict)
+                if status.get("type") == "trackStatus" and status.get("receiver_index") == 0:
+                    self.is_muted = not status.get("enabled")
             case "client-ready":
                 self.is_client_ready, self._ready_id = True, request.get("id")
                 if self._has_begun:

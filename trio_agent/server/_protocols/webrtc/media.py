@@ -2,7 +2,7 @@
 
 import time
 
-from .audio import PACKET, SendBuffer
+from .audio import INPUT_RATE, PACKET, SendBuffer
 from .peer import Peer
 from .rtp import RTPSession
 
@@ -10,6 +10,7 @@ _REPORT_EVERY = 1.0
 _PLAYER_DELAY = 0.08
 """A browser does not report its jitter buffer and its speaker. This is usual for the two."""
 _MAX_BURST = 25
+_MUTED_AFTER = 0.1
 
 
 class Media:
@@ -18,6 +19,7 @@ class Media:
         self._rtp = RTPSession(ssrc, payload_type)
         self._next_packet: float | None = None
         self._next_report = 0.0
+        self._audio_until = time.monotonic()
 
     @property
     def latency(self) -> float:
@@ -30,7 +32,17 @@ class Media:
         for _ in range(count):
             self._rtp.take(*packets.popleft())
         pcm = self._rtp.received.read(time.monotonic())
+        if pcm:
+            self._audio_until = time.monotonic()
         return pcm if count or pcm else None
+
+    def silence(self) -> bytes:
+        """For a client that has muted itself by sending nothing, so that no turn waits for it."""
+        if (gap := time.monotonic() - self._audio_until) < _MUTED_AFTER:
+            return b""
+        self._audio_until += gap
+        self._rtp.received.forget_timing()
+        return bytes(2 * round(min(gap, 1.0) * INPUT_RATE))
 
     def send(self, audio: SendBuffer, now: float) -> None:
         """Queue the packets that are due."""

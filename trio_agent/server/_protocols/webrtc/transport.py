@@ -195,8 +195,10 @@ class WebRTCTransport(StreamTransport):
         peer, life = media.peer, self.life
         if (pcm := media.receive()) is not None:
             life.heard_at = now
-            if pcm and life.ending is None:
-                self._hear(pcm)
+        if not pcm and self._channel.is_muted:
+            pcm = media.silence()
+        if pcm and life.ending is None:
+            self._hear(pcm)
         for _ in range(len(peer.incoming.messages)):
             self._choose_protocol()
             message = peer.incoming.messages.popleft()
