@@ -170,6 +170,18 @@ async def test_a_private_aside_is_shared_without_its_secret(autojump_clock, make
     assert result.requests[0].items[-1].text == shared
 
 
+async def test_a_number_said_over_the_agents_reply_stays_private(autojump_clock):
+    agent = Asker(AskCode("PIN?", length=4, private=True))
+    user = [says(2, WHY), says(5, "4929"), says(12, "Yes.")]
+    result = await simulate({"tts": QUICK, "user": user, "reply": [{"text": "word " * 60}]}, agent)
+    assert (agent.outcomes, spoken(result)[2:], result.find("error")) == (
+        ["4929"],
+        ["[private]"],
+        [],
+    )
+    assert "4929" not in " ".join(result.lines)
+
+
 class Translator(LLM):
     """Knows a few replies in Spanish, and one prompt."""
 

@@ -43,7 +43,6 @@ def read_address(text: str) -> str:
 
 
 def _versions(text: str) -> list[str]:
-    # "No. 10" is a house.
     return CORRECTION.split(re.sub(r"(?i)\bnot \w+", " ", text.replace("[keypad]", "")))
 
 

@@ -333,7 +333,9 @@ class Question(AgentTask[T], ABC, Generic[T, Draft]):
     async def _say(self, prompt: str | None) -> None:
         if prompt is not None:
             text = await self._render(prompt)
-            speech = self.session.say(text, private=None if self._state.offered else False)
+            speech = self.session.say(
+                text, private=bool(self._state.offered and self._spec.private)
+            )
             self._state = evolve(self._state, speech=speech)
 
     async def _render(self, prompt: str) -> str:
