@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 _SHORTEST, _LONGEST = 0.3, 2.0
 _AFTER_A_SHORT_ANSWER = 0.45
-_AFTER_A_FEW_WORDS = 0.65
-_AFTER_A_STATEMENT = 0.9
+_AFTER_A_FEW_WORDS = 0.7
+_AFTER_A_STATEMENT = 1.0
 """People pause about this long between their sentences, and each one sounds finished."""
-_AFTER_AN_OPEN_TONE = 1.3
+_AFTER_AN_OPEN_TONE = 1.4
 _WHEN_MORE_IS_DUE = 1.7
 _RECENT_PAUSES = 3
 _PACE_MARGIN = 0.2
