@@ -41,7 +41,7 @@ class _Audio(trio.abc.ReceiveChannel[STTInput]):
             if self._buffer.is_quiet:
                 self._stream.is_quiet()
             item = await self._live.receive()
-            self._buffer.add(item)
+            self._buffer.add(item, trio.current_time())
         if isinstance(item, AudioFrame):
             self.seconds += item.duration
         return item
@@ -95,7 +95,7 @@ async def stt(
     async def wait_for_speech(*, has_vad: bool) -> None:
         with trio.move_on_after(float("inf") if has_vad else _REST_WITHOUT_VAD):
             async for item in live:
-                buffer.add(item)
+                buffer.add(item, trio.current_time())
                 if isinstance(item, SpeechStarted):
                     return
 

@@ -10,6 +10,9 @@ from ..ports import STTInput
 
 MAX_SECONDS = 30.0
 _QUIET_SECONDS = 0.5
+_FORGETS_AT = 1.5
+"""Quiet audio is forgotten at up to this many times real time."""
+_LONGEST_STEP = 0.25
 _LEAD_IN = 0.3
 _MAX_ITEMS = 4096
 
@@ -19,6 +22,8 @@ class STTReplayBuffer:
     has_vad: bool = False
     _items: deque[tuple[float, STTInput]] = field(factory=deque)
     _latest: float = 0.0
+    _judged: float = 0.0
+    _added_at: float = 0.0
     _sound_at: float | None = None
     """When there was last a sign of speech that no final has covered."""
     _voiced: bool = False
@@ -30,7 +35,7 @@ class STTReplayBuffer:
     def is_quiet(self) -> bool:
         return self._sound_at is None and not self._voiced
 
-    def add(self, item: STTInput) -> None:
+    def add(self, item: STTInput, now: float) -> None:
         time = self._latest
         if isinstance(item, AudioFrame):
             time = self._latest = item.end
@@ -43,7 +48,12 @@ class STTReplayBuffer:
             self._sound_at = self._latest
         elif self._sound_at is not None and self._sound_at < self._latest - MAX_SECONDS:
             self._sound_at = None
-        oldest = self._latest - (_QUIET_SECONDS if self.has_vad and self.is_quiet else MAX_SECONDS)
+        # Audio that comes in a burst is ahead of the VAD, so it is not yet known to be quiet.
+        judged = self._judged + _FORGETS_AT * min(now - self._added_at, _LONGEST_STEP)
+        self._judged, self._added_at = min(judged, self._latest), now
+        oldest = self._latest - MAX_SECONDS
+        if self.has_vad and self.is_quiet:
+            oldest = max(oldest, self._judged - _QUIET_SECONDS)
         while self._items and (self._items[0][0] < oldest or len(self._items) > _MAX_ITEMS):
             self._forget(self._items.popleft()[1])
 

@@ -8,8 +8,9 @@ import pytest
 import soundfile
 import trio
 
-from trio_agent import Agent, AudioFrame, Graph, PushTransport, open_session
+from trio_agent import Agent, AudioFrame, Graph, PushTransport, SpeechStarted, open_session
 from trio_agent.actors.audio.input_timeline import InputTimeline
+from trio_agent.actors.audio.stt_replay import STTReplayBuffer
 from trio_agent.providers.energy import EnergyVAD
 from trio_agent.providers.scripted import ScriptedLLM, ScriptedSTT, ScriptedTTS
 from trio_agent.trace import read_trace, replay
@@ -164,3 +165,13 @@ async def test_frames_that_stop_in_mid_word_get_an_answer(autojump_clock):
 
 async def test_frames_that_stop_after_the_turn_has_ended_cost_no_time(autojump_clock):
     assert (await call(speech((1, 2), length=3)))[1] == pytest.approx([3.1], abs=0.001)
+
+
+def test_a_restarted_stt_gets_all_of_a_burst_that_was_ahead_of_the_vad():
+    buffer, silence = STTReplayBuffer(has_vad=True), np.zeros(1600, np.int16)
+    for tenths in range(100):
+        arrives = 10.0 if tenths >= 60 else (tenths + 1) / 10
+        buffer.add(AudioFrame(silence, 16000, tenths / 10), arrives)
+    buffer.add(SpeechStarted(6.5), 10.0)
+    starts = [each.start for each in buffer.replay() if isinstance(each, AudioFrame)]
+    assert 5.0 < starts[0] < 6.2 and starts[-1] == 9.9

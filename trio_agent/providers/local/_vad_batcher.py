@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _Batch: TypeAlias = dict[SileroStream, list[int | None]]
 """For each of a stream's frames, its row among all the frames, or None to leave it out."""
+_CHEAPER_THAN_A_THREAD = 4
+"""So few frames take the loop less time than handing them to a thread would."""
 
 
 class Batcher:
@@ -38,7 +40,9 @@ class Batcher:
                     batch[stream] = rows
         scores: dict[SileroStream, list[float]] = {}
         try:
-            if batch:
+            if batch and len(frames) <= _CHEAPER_THAN_A_THREAD:
+                scores = self._run(batch, frames)
+            elif batch:
                 scores = await run_blocking(partial(self._run, batch, frames), limiter=self._thread)
         except Exception as error:  # Raising here would end every session.
             for stream in batch:
