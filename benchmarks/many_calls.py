@@ -89,7 +89,7 @@ def fill(root: Path, count: int) -> Path:
     folder = root / f"{count}_calls"
     for number in range(count):
         source = root / "originals" / str(number % DIFFERENT_CALLS)
-        if not source.exists():
+        if not source.exists() or (source / "call.wav").exists():
             record_call(number, source)
             # Neither command reads the audio, and a thousand recordings would take 17 GB.
             (source / "call.wav").unlink()

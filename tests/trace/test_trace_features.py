@@ -40,7 +40,7 @@ class Cashier(Agent):
     @function_tool
     async def work(self) -> str:
         """Take a card."""
-        return await Card("Never say zebra.")
+        return f"The card is {await Card('Never say zebra.')}."
 
 
 PAYS = {

@@ -239,6 +239,8 @@ def _expectations(trace: Trace) -> Record:
 
 def _line_for(item: Record, trace: Trace) -> str:
     text = item["text"].strip() or "(empty)"
-    if trace.private and item["kind"] != "call":
+    if trace.private and item["kind"] in ("output", "error"):
+        text = "*"
+    elif trace.private and item["kind"] != "call":
         text = " ".join("*" * len(split_words(item["text"]))) or "*"
     return f"{_LINES[item['kind']]}: {text}"

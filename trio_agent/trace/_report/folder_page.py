@@ -18,6 +18,7 @@ from .._reasons import ending
 from .figures import COUNTED, calls_csv, figures, latency_range, totals_csv
 from .html import PART_STYLES, figure_list, in_seconds, render
 from .summary import LONG_SILENCE, SLOW, UNFINISHED, CallSummary
+from .wording import STAGE_NAMES
 
 _FIRST_ROWS = 100
 """The browser lays out only these at first, so the page opens as fast for any number of calls."""
@@ -161,7 +162,14 @@ def _cards(totals: Record) -> Iterator[str]:
     ]
     hint = "To an LLM's first token, a TTS's first audio, or a tool's result."
     yield _card("Speed", hint, _table(("", "count", "median", "90%"), speeds))
-    yield _card("Usage", "Of all the calls.", _table(("", ""), list(_usage_rows(totals))))
+    tables = totals["usage_by_provider"].items()
+    each = "".join(_table((name, ""), list(_usage_rows(table))) for name, table in tables)
+    yield _card(
+        "Usage",
+        "Of all the calls.",
+        _table(("", ""), list(_usage_rows(totals["usage"]))),
+        each and f"<details><summary>By provider</summary>{each}</details>",
+    )
 
 
 def _mean_parts(totals: Record) -> str:
@@ -178,14 +186,12 @@ def _mean_parts(totals: Record) -> str:
     return rows and f"<table><thead>{head}</thead>{rows}</table>"
 
 
-def _usage_rows(totals: Record) -> Iterator[tuple[str, str]]:
-    for provider, table in (totals["usage_by_provider"] or {"": totals["usage"]}).items():
-        for key, value in table.items():
-            stage, _, rest = key.partition("_")
-            name = f"{provider}: {key}" if provider else f"{stage.upper()} {rest}"
-            name = name.replace("_", " ").replace(" duration", "")
-            if value:
-                yield name, f"{value / 60:,.1f} min" if "duration" in key else f"{value:,.0f}"
+def _usage_rows(usage: Mapping[str, float]) -> Iterator[tuple[str, str]]:
+    for key, value in usage.items():
+        words = (STAGE_NAMES.get(word, word) for word in key.split("_") if word != "duration")
+        if value:
+            amount = f"{value / 60:,.1f} min" if "duration" in key else f"{value:,.0f}"
+            yield " ".join(words), amount
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from os.path import getmtime
 from pathlib import Path
 
 from attrs import frozen
@@ -105,7 +106,8 @@ def is_slow(seconds: float) -> bool:
 def _page_of(trace: Trace) -> Path | None:
     own = "report.html" if trace.path.name == "trace.jsonl" else f"{trace.path.stem}.report.html"
     page = trace.path.with_name(own)
-    if not (page.is_file() and trace.complete):
+    # The recorder writes the page when a call ends, so only an unfinished one can be out of date.
+    if not page.is_file() or (not trace.complete and getmtime(page) <= getmtime(trace.path)):
         try:
             write_report(trace, page)
         except ConfigError:
