@@ -60,20 +60,19 @@ class _Progress:
 
     def __init__(self, verb: str, total: int) -> None:
         self._verb, self._total, self._is_live = verb, total, sys.stderr.isatty()
-        self._began = self._shown = time.monotonic()
+        self._due = time.monotonic() + (0.2 if self._is_live else 2)
+        self._first_at = 0.0
 
     def show(self, done: int) -> None:
         now = time.monotonic()
+        # The time until the first result goes on starting processes, and says nothing of the pace.
+        self._first_at = self._first_at or now
         if done == self._total and self._is_live:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-        elif now - self._shown >= (
-            0.2 if self._is_live else 2 if self._shown == self._began else 5
-        ):
-            self._shown, left = now, (now - self._began) / done * (self._total - done)
-            line = f"{self._verb} {done:,} of {self._total:,} calls, about {left:.0f} s to go"
-            print(
-                f"\r{line}\x1b[K" if self._is_live else f"{line}\n",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+        elif now >= self._due:
+            self._due = now + (0.2 if self._is_live else 5)
+            line = f"{self._verb} {done:,} of {self._total:,} calls"
+            if (spent := now - self._first_at) >= 1:
+                line += f", about {spent / (done - 1) * (self._total - done):.0f} s to go"
+            text = f"\r{line}\x1b[K" if self._is_live else f"{line}\n"
+            print(text, end="", file=sys.stderr, flush=True)
