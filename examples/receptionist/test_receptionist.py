@@ -223,7 +223,7 @@ async def test_nothing_that_the_call_wrote_holds_the_card_number(
 
     trace = read_trace(out)
     assert (await trio.to_thread.run_sync(replay, trace)).same
-    await trio.to_thread.run_sync(export_scenario, trace, out / "test.toml")
+    assert await trio.to_thread.run_sync(export_scenario, trace, out / "test.toml") == []
     await trio.to_thread.run_sync(write_report, trace, out / "report.html")
     files = {path.name: path.read_text() for path in out.iterdir() if path.suffix != ".wav"}
     assert {"events.jsonl", "trace.jsonl", "report.html", "test.toml"} <= files.keys()
