@@ -58,6 +58,12 @@ def test_a_sound_triggers_by_its_true_length(end, trigger):
     assert machine.at(end + 0.25, SpeechEnded(1, end)).first_trigger == trigger
 
 
+def test_a_half_heard_last_word_does_not_make_the_late_final_repeat_the_rest():
+    machine = Machine().at(1.1, SpeechStarted(1)).at(2, Transcript("a table for sev", False, 1, 2))
+    machine.at(2.75, SpeechEnded(1, 2.5)).at(13, Transcript("A table for seven.", True, 1, 2.5))
+    assert machine.made(TurnAmended) == [(13, TurnAmended("u_1", "seven."))]
+
+
 def test_slow_words_revive_an_expired_turn_with_its_own_times():
     machine = Machine().at(1.1, SpeechStarted(1)).at(2.25, SpeechEnded(1, 2))
     machine.at(4.25, EndTurn(1, 2.25)).at(5, Transcript("Wait."))

@@ -1,5 +1,7 @@
 """The final transcript that the STT still owes."""
 
+import itertools
+
 from attrs import define, evolve
 
 from ...messages.options import Options
@@ -74,7 +76,9 @@ class PendingFinal:
         if not self._promoted:
             return transcript
         given, words = split_words(self._promoted), split_words(transcript.text)
-        count = len(given)
-        if not given or list(map(bare, words[:count])) != list(map(bare, given)):
+        pairs = zip(map(bare, given), map(bare, words), strict=False)
+        count = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+        # An interim's last word is often only half heard.
+        if not count or count < len(given) - 1:
             return transcript
         return evolve(transcript, text=join_text(*words[count:]), words=transcript.words[count:])
