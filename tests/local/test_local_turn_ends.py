@@ -26,6 +26,7 @@ async def wait_after(text, *, tone=1.0, use_words=True, **context):
     [
         ("What can you help me with?", None, 0.3),
         ("That is all, thank you very much.", "en-US", 0.3),
+        ("What?", None, 0.7),
         ("Savings.", None, 0.7),
         ("Plan A.", None, 0.7),
         (STATEMENT, None, 1.0),

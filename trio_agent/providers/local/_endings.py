@@ -46,7 +46,8 @@ def ending_of(text: str, language: str | None) -> Ending:
     if last in _DANGLING.get(code, "").split() and not is_letter:
         return "dangling"
     farewell = code in _FAREWELLS and re.search(rf"\b({_FAREWELLS[code]})$", " ".join(words))
-    if farewell or marked.endswith(QUESTION_MARKS):
+    # A first word before a pause, such as "what", is written as a question too.
+    if farewell or (marked.endswith(QUESTION_MARKS) and len(split_words(text)) > 1):
         return "handover"
     if _INTRODUCTION.fullmatch(" ".join(words)):
         return "introduction"
