@@ -187,6 +187,7 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 
 setZoom(length < 40 ? 30 : 60);
 show(0);
-find("#now span").textContent ||= "Click anything to see what happened there, and why.";
+select(undefined);
+find("#now span").textContent = "Click anything to see what happened there, and why.";
 keepClear();
 followLink();
