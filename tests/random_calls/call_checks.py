@@ -11,6 +11,7 @@ from marked_audio import RATE, WINDOW, WORD
 from trio_agent.providers.scripted._base import after_stalls
 
 INSTANT = 1e-4
+TASKS = ("Question", "AskYesNo", "AskCode")
 MASK = "[private]"
 NOTICED = 0.28
 """How long the mic takes to call a 0.1 s frame late."""
@@ -206,7 +207,7 @@ def every_turn_is_answered_superseded_or_explained(call):
     at = next(event.t for event in changes if event.item.id == turns[-1].id)
     if at == call.events[-1].t and is_manual(call):
         return
-    if any(getattr(e.item, "new_agent", "") == "Question" for e in changes):
+    if any(getattr(e.item, "new_agent", "") in TASKS for e in changes):
         return
     if any(time >= at - INSTANT for time in action_times(call, "interrupt", "force")):
         return
@@ -273,7 +274,7 @@ def an_undisturbed_reply_is_heard(call):
     if asked[-1].preemptive and (request.items[-1].id not in committed or is_manual(call)):
         return
     added = (each for each in of_type(call, "conversation_item_added") if each.t >= asked[-1].t)
-    if asked[-1].preemptive and any(getattr(e.item, "old_agent", "") == "Question" for e in added):
+    if asked[-1].preemptive and any(getattr(e.item, "old_agent", "") in TASKS for e in added):
         return  # The turn was a task's answer, which takes the place of the early reply.
     disturbances = [action["at"] + 2 for action in call.script["action"]]
     disturbances += [final_at(call, each) for each in call.script["user"] if each["text"]]
@@ -320,7 +321,7 @@ def every_handle_resolves(call):
 
 def in_a_task(call):
     handoffs = [item for item in call.events[-1].history if item.type == "agent_handoff"]
-    return handoffs[-1].old_agent == "Question"
+    return handoffs[-1].old_agent in TASKS
 
 
 def every_call_has_one_output_and_runs_once(call):

@@ -27,6 +27,7 @@ from trio_agent import (
 )
 from trio_agent.actors.core.channels import CallbackChannel
 from trio_agent.providers import scripted
+from trio_agent.tasks import AskCode, AskYesNo
 
 LONGEST_CALL = 400.0
 
@@ -135,6 +136,8 @@ TOOLS = [
     function_tool(report),
     tool("ask_in_private", lambda call, _: Question(call, private=True)),
     tool("think", think),
+    tool("confirm", lambda *_: AskYesNo("agreed?", attempts=2)),
+    tool("take_code", lambda *_: AskCode("code?", length=2, private=True, attempts=2)),
 ]
 
 

@@ -22,7 +22,7 @@ FAULTS = st.sampled_from(["retryable", "fatal", "stall"])
 LLM_FAULTS = st.sampled_from(["retryable", "fatal", "stall", "blank", "overflow"])
 TOOLS = [
     *("look_up", "quiet", "broken", "slow", "hand_off", "ask", "speak", "leave", "unknown"),
-    *("report", "ask_in_private", "think"),
+    *("report", "ask_in_private", "think", "confirm", "take_code"),
 ]
 ACTIONS = [
     *("say", "text", "interrupt", "keys", "reply", "commit", "clear", "force"),
