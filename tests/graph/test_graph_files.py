@@ -111,7 +111,7 @@ ECHO = '[llm]\nuse = "mine.py:Echo"\n'
     [
         ('sst = "local"', "unknown key 'sst'. Did you mean 'stt'?"),
         ('stt = "deepgarm/nova-3"', "stt: unknown provider 'deepgarm'. Did you mean 'deepgram'?"),
-        ('llm = "deepgram"', "llm: 'deepgram' offers only stt. Choose from: local, openai"),
+        ('llm = "deepgram"', "llm: 'deepgram' offers only stt, tts. Choose from: anthropic, "),
         ('llm = "openai:gpt"', "llm: write a slash before the model, as in 'openai/gpt'"),
         ('tts = ["local", 3]', "tts, choice 2: this must be a provider"),
         ("vad = true", "vad: this must be a provider"),

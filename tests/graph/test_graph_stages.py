@@ -109,6 +109,7 @@ NAMES = [(stage, name) for stage, names in _CLASSES.items() for name in names]
 
 
 @pytest.mark.parametrize(("stage", "name"), NAMES)
-def test_every_name_leads_to_a_class_whose_keys_are_checked(stage, name):
+def test_every_name_leads_to_a_class_whose_keys_are_checked(stage, name, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "http://127.0.0.1")
     with pytest.raises(ConfigError, match=f"{stage}: .*'nonsense'"):
         build_stage(stage, {"use": name, "nonsense": 1})
