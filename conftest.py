@@ -1,5 +1,6 @@
 """Options and markers for the whole test run. The Makefile selects tests by these markers."""
 
+import itertools
 from fnmatch import fnmatch
 
 import pytest
@@ -45,6 +46,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    browsers = itertools.cycle((1, 2))
     for item in items:
         for fixture in MARKER_OF_FIXTURE.keys() & getattr(item, "fixturenames", ()):
             item.add_marker(MARKER_OF_FIXTURE[fixture])
@@ -52,8 +54,8 @@ def pytest_collection_modifyitems(items):
             if any(fnmatch(item.nodeid, pattern) for pattern in patterns):
                 item.add_marker(marker)
         if item.get_closest_marker("browser") and item.config.pluginmanager.hasplugin("xdist"):
-            # One browser at a time: two would starve each other's audio.
-            item.add_marker(pytest.mark.xdist_group("browser"))
+            # Two browsers at a time: more would starve each other's audio.
+            item.add_marker(pytest.mark.xdist_group(f"browser{next(browsers)}"))
 
 
 def pytest_sessionfinish(session):

@@ -93,7 +93,7 @@ def test_every_scenario_survives_being_written_out():
 
 async def test_the_manuals_scenario_holds(autojump_clock):
     manual = (ROOT / "docs/scenarios.md").read_text()
-    script, expect = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", manual, re.S))
+    script, *_, expect = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", manual, re.S))
     (await simulate(script)).check(**expect["expect"])
 
 

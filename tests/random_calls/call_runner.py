@@ -118,7 +118,8 @@ def tool(name, body, **settings):
     async def run(context: RunContext):
         call = context.userdata
         call.tool_runs[context.call_id] += 1
-        await trio.sleep(call.script["tool_delay"])
+        # Two tools that speak at the very same instant would race, whatever the session does.
+        await trio.sleep(call.script["tool_delay"] + int(context.call_id.split("_")[-1]) * 1e-6)
         return await body(call, context.session)
 
     return function_tool(run, name=name, **settings)
