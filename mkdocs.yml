@@ -34,7 +34,7 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Start: [tutorial.md, recipes.md, examples.md, cli.md, migrating.md]
+  - Start: [tutorial.md, recipes.md, examples.md, cli.md, migrating.md, upgrading.md]
   - Write an agent: [library.md, tools.md, tasks.md, context.md, voice.md, asyncio.md]
   - Tune it: [turn-taking.md, options.md]
   - Choose its parts: [graphs.md, local-models.md, providers.md, llms.md, writing-providers.md, transports.md]

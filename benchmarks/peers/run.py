@@ -33,8 +33,8 @@ PARTS = {
 }
 _SEARCHES = ("sockets", "silero", "energy")
 _PATH_SCRIPTS = {"webrtc": "over_webrtc.py", "room": "in_rooms.py"}
-_PATH_CALLS = 5
-"""The callers' own WebRTC stacks fill their core at not many more."""
+_PATH_CALLS = {"webrtc": 3, "room": 5}
+"""Pipecat, or the callers' own WebRTC stacks, fill a core at not many more."""
 _ONE_CALL_SECONDS = 14
 
 
@@ -83,7 +83,7 @@ class Bench:
         if part == "import":
             return {"seconds": framework.import_seconds(self._core)}
         if part != "cpu":
-            return self._trial(part, framework, 1 if part == "one-call" else _PATH_CALLS)
+            return self._trial(part, framework, _PATH_CALLS.get(part, 1))
         peer = cheapest_peer_trial(self.rounds[-1])
         return self._trial(part, framework, peer["calls"]) if peer else {}
 
