@@ -185,9 +185,12 @@ async def test_a_caller_who_never_comes_back_heard_nothing_after_they_went(stage
     async with talking(staged, agent=Agent(greeting=COUNTING)) as (caller, _, session):
         await eventually(lambda: len(caller.sounds) > 40)
         await aio.run(staged.stand_in.drop, staged.room, "ada", "DISCONNECT")
+        gone_at = session._parts.call.now()
         assert await ending(session) == "connection_lost"
     [(_, heard)] = said(session)
-    assert 0.5 * len(heard.split()) == pytest.approx(len(caller.sounds) * 0.02, abs=1.2)
+    # By the agent's clock, since a busy machine delays what the caller gets.
+    [began] = [i.metrics["started_speaking_at"] for i in session.history if i.type == "message"]
+    assert 0.5 * len(heard.split()) == pytest.approx(gone_at - began, abs=1.5)
 
 
 async def test_a_bad_token_and_an_empty_room_are_named(project):

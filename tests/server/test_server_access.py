@@ -9,7 +9,7 @@ from trio_agent.server import Limits, Settings, TwilioAccount, open_server, sign
 from trio_agent.server._access import authorize, check_address
 from trio_agent.server._hosts import listener
 from trio_agent.server._http import Refusal, Request
-from trio_agent.server._protocols.carriers.twilio_access import check_signature
+from trio_agent.server._protocols.carriers.twilio_access import require_signature
 
 SECRET = "test-secret-of-thirty-two-letters"
 
@@ -104,6 +104,9 @@ def test_other_tokens_are_refused():
 
 
 def test_twilio_signature_matches_its_sdk():
+    def check_signature(request, token, url):
+        require_signature(request, Settings(twilio=TwilioAccount(auth_token=token), public_url=url))
+
     # Made by Twilio's SDK for wss://example.com/media.
     headers = {"host": "example.com", "x-twilio-signature": "Kf/BLs6ZZ0sWHuElmed+SVj8bn8="}
     check_signature(Request("GET", "/media", {}, headers), "test-token", None)

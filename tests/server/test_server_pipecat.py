@@ -95,7 +95,11 @@ def test_start_text_keys_messages_and_a_reconnection(launch_chromium, client_bun
             page.wait_for_function("client.transport.dc.readyState === 'open'")
         page.evaluate("client.sendText('Hello again.')")
         page.wait_for_function("seen.onBotOutput.some(({ text }) => text.includes('tonight'))")
-        page.evaluate("client.sendDTMF('4#'), client.sendClientMessage('bye', [])")
+        page.evaluate("client.sendDTMF('4#')")
+        for _ in range(300):  # A goodbye would overtake keys that wait behind audio.
+            if len(keys) < 2:
+                page.wait_for_timeout(100)
+        page.evaluate("client.sendClientMessage('bye', [])")
         page.wait_for_function("client.transport.dc.readyState === 'closed'")
         seen = page.evaluate("seen")
     [call] = calls

@@ -276,7 +276,8 @@ async def test_fifty_calls_leave_no_thread_socket_or_memory(monkeypatch):
         after = await census(50)
         ended = (await get(server, "/metrics")).text
     # The event loops hold on to the last thing that they ran.
-    assert after[:2] == before[:2] and max(after[2].values(), default=0) <= 1
+    # What earlier tests of this process left is in both counts.
+    assert after[:2] == before[:2] and max((after[2] - before[2]).values(), default=0) <= 1
     assert all(f'"{reason}"' in ended for reason in ("hang_up", "connection_lost", "no_connection"))
 
 
