@@ -12,13 +12,13 @@ demo:
 	@$(BIN)/trio-agent demo
 
 # Three rounds, so that tests on the real clock never share the CPU with a model or a long
-# simulation. All rounds run; one that selects no test (5) has not failed.
+# simulation. A model uses every core. All rounds run; one that selects no test (5) has not failed.
 test: .venv/.dev
 	@failed=0; \
 	round() { $(BIN)/pytest "$$@" $(PYTEST_ARGS) || [ $$? = 5 ] || failed=1; }; \
 	round -n $(JOBS) --dist worksteal -m 'not (models or realtime or browser)'; \
 	round -n $(WAITING_JOBS) --dist loadgroup -m '(realtime or browser) and not models'; \
-	round -n $(JOBS) --dist loadfile -m models; \
+	round -m models; \
 	exit $$failed
 
 test-fast: .venv/.dev

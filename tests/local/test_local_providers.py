@@ -333,7 +333,7 @@ async def test_smart_turn_tells_a_whole_question_from_a_broken_one(runtime, spea
 def test_exiting_just_after_cancelled_work_is_clean():
     script = """
 import trio
-from trio_agent.actors.runtime import open_runtime
+from trio_agent import open_runtime
 from trio_agent.providers.local import PiperTTS
 
 async def main():
