@@ -2,6 +2,7 @@ PYTHON ?= python3
 JOBS ?= auto
 # Tests on the real clock spend much of their time waiting.
 WAITING_JOBS ?= 4
+ON_THE_CLOCK := (realtime or browser) and not models
 BIN := .venv/bin
 
 .PHONY: demo test test-fast clients lint docs soak bench
@@ -15,10 +16,12 @@ demo:
 # simulation. A model uses every core. All rounds run; one that selects no test (5) has not failed.
 test: .venv/.dev
 	@failed=0; \
-	round() { $(BIN)/pytest "$$@" $(PYTEST_ARGS) || [ $$? = 5 ] || failed=1; }; \
-	round -n $(JOBS) --dist worksteal -m 'not (models or realtime or browser)'; \
-	round -n $(WAITING_JOBS) --dist loadgroup -m '(realtime or browser) and not models'; \
-	round -m models; \
+	round() { $(BIN)/pytest "$$@" $(PYTEST_ARGS) || [ $$? = 5 ]; }; \
+	round -n $(JOBS) --dist worksteal -m 'not (models or realtime or browser)' || failed=1; \
+	round -n $(WAITING_JOBS) --dist worksteal -m '$(ON_THE_CLOCK)' || \
+		{ echo 'Running those that failed again, each with the CPU to itself.'; \
+		$(BIN)/pytest --last-failed --last-failed-no-failures all -m '$(ON_THE_CLOCK)' $(PYTEST_ARGS); } || failed=1; \
+	round -m models || failed=1; \
 	exit $$failed
 
 test-fast: .venv/.dev

@@ -1,6 +1,5 @@
 """Options and markers for the whole test run. The Makefile selects tests by these markers."""
 
-import itertools
 from fnmatch import fnmatch
 
 import pytest
@@ -26,11 +25,15 @@ TESTS_OF_MARKER = {
         "tests/cli/test_cli_commands.py::*",
         "tests/hosted/*",
         "tests/openai_api/*",
+        "tests/phones/*",
+        "tests/server/test_server_embedding.py::*",
+        "tests/server/test_server_reload.py::*",
         "tests/tools/test_mcp_*",
     ],
     "slow": [
         "tests/random_calls/test_random_calls.py::*",
         "tests/test_packaging.py::*",
+        "tests/trace/test_trace_replay.py::*",
     ],
 }
 
@@ -46,16 +49,12 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    browsers = itertools.cycle((1, 2))
     for item in items:
         for fixture in MARKER_OF_FIXTURE.keys() & getattr(item, "fixturenames", ()):
             item.add_marker(MARKER_OF_FIXTURE[fixture])
         for marker, patterns in TESTS_OF_MARKER.items():
             if any(fnmatch(item.nodeid, pattern) for pattern in patterns):
                 item.add_marker(marker)
-        if item.get_closest_marker("browser") and item.config.pluginmanager.hasplugin("xdist"):
-            # Two browsers at a time: more would starve each other's audio.
-            item.add_marker(pytest.mark.xdist_group(f"browser{next(browsers)}"))
 
 
 def pytest_sessionfinish(session):

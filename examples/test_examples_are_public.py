@@ -13,9 +13,19 @@ HERE = Path(__file__).parent
 
 
 def private_names(source):
-    for node in ast.walk(ast.parse(source)):
+    tree = ast.parse(source)
+    plain = [each for each in ast.walk(tree) if isinstance(each, ast.ClassDef) and not each.bases]
+    own = {
+        node
+        for each in plain
+        for node in ast.walk(each)
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "self"
+    }
+    for node in ast.walk(tree):
         if isinstance(node, ast.Attribute) and re.match("_(?!_.*__$)", node.attr):
-            yield node.attr
+            # A class with no base has only its own attributes.
+            if node not in own:
+                yield node.attr
         elif isinstance(node, ast.Import):
             yield from (each.name for each in node.names if is_internal(each.name))
         elif isinstance(node, ast.ImportFrom) and node.module.startswith("trio_agent"):
@@ -37,6 +47,7 @@ def test_no_private_name_is_used(path):
     "source",
     [
         "session._desk",
+        "class Mine(Agent):\n  def f(self): self._runner",
         "import trio_agent._role",
         "from trio_agent import _role",
         "from trio_agent.session import Plan",

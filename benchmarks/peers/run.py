@@ -98,7 +98,13 @@ class Bench:
             seconds, flags = _ONE_CALL_SECONDS, [*flags, "--keep-going"]
         elif part != "energy":
             flags += ["--vad=silero", "--noise", *(["--websockets", callers] * (part == "sockets"))]
-        trial = runner.trial(calls, seconds, *flags)
+        try:
+            trial = runner.trial(calls, seconds, *flags)
+        except RuntimeError as error:
+            if part in _SEARCHES:
+                raise
+            # One path that crashes must not cost the figures of the others.
+            trial = {"calls": calls, "holds": False, "crashed": str(error).splitlines()[-1]}
         verdict = "hold" if trial["holds"] else "FAIL"
         print(f"  {part}, {framework.title}: {calls} calls {verdict}: {_why(trial)}", flush=True)
         return trial
@@ -107,8 +113,10 @@ class Bench:
 def _why(trial: dict) -> str:
     if trial.get("timed_out"):
         return "timed out"
+    if "crashed" in trial:
+        return trial["crashed"]
     if "input" not in trial:
-        return f"{trial['cpu_ms']:.1f} ms of CPU for each call-second"
+        return f"{trial['cpu_ms'] or 0:.1f} ms of CPU for each call-second"
     return (
         f"{trial['cpu_share'] or 0:.0%} of the core, {trial['input']['late']:.1%} late in, "
         f"{trial['output']['late']:.1%} late out, turns {trial['turns']}"
