@@ -38,11 +38,14 @@ def _path_table(results: dict, title: str, rows: tuple[Row, ...]) -> str:
 def _conditions(results: dict) -> str:
     machine, versions = results["hardware"], results["versions"]
     named = ", ".join(f"{f.title} {versions[f.name]}" for f in FRAMEWORKS if f.name in versions)
+    spread = (
+        f" Each figure is the median of {len(results['rounds'])} rounds, and a ratio has its least "
+        "and greatest in brackets."
+    )
     return (
         f"Measured on {results['run'][:10]}, on one of {machine['cores']} cores of "
-        f"{machine['cpu']}, with Python {versions['python']}, {named}. Each figure is the median "
-        f"of {len(results['rounds'])} rounds, and a ratio has its least and greatest in brackets."
-    )
+        f"{machine['cpu']}, with Python {versions['python']}, {named}."
+    ) + (spread if len(results["rounds"]) > 1 else "")
 
 
 def as_markdown(results: dict) -> str:
