@@ -44,6 +44,8 @@ _MOST_QUEUED = 60.0
 _LISTENERS_CATCH_UP = 0.3
 """After a stall, turns stay open this much longer, while the VAD reads what was held up."""
 _SOON = 0.04
+_LONGEST_BOOKING = 0.25
+"""The ticker holds on to whoever has booked it, even after their call has ended."""
 
 
 @frozen
@@ -235,7 +237,8 @@ class _Mic:
             return
         now, self._poll_at = max(self._call.now(), booked_for), math.inf
         try:
-            self._book_poll(self._timeline.poll(now))
+            if (due := self._timeline.poll(now)) < math.inf:
+                self._book_poll(min(due, now + _LONGEST_BOOKING))
             self._tell_of_lateness(now)
         except Exception as error:
             # The ticker serves every call of the process.

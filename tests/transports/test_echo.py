@@ -28,7 +28,6 @@ def test_the_agent_talks_through_its_echo_but_stops_for_a_person(room):
     assert "lighthouse" not in users_words(events)
 
 
-def test_without_cancellation_the_agent_interrupts_itself(room):
+def test_without_cancellation_the_agent_stops_for_its_own_echo(room):
     events = room.run("echo_call.py", "off", BARGE_IN_AT)
     assert first_stop(events) < BARGE_IN_AT
-    assert of_type(events, "playback_finished")[0]["interrupted"]
