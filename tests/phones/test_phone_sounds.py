@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from phones_kit import music
 
-from trio_agent import AudioFrame
+from trio_agent import AudioFrame, SpeechEnded, SpeechStarted
 from trio_agent.phones._sounds import Beep, BeepBegan, Music, SoundDetector
+from trio_agent.testing.carrier._tones import ToneSTT, encode
 
 RATE = 16000
 QUIET = np.zeros(RATE)
@@ -68,3 +70,19 @@ def test_a_tune_of_plain_notes_is_music(note, rest):
 def test_a_radio_behind_a_voice_is_not_a_hold():
     voice = np.random.default_rng(1).normal(0, 0.2, RATE)
     assert found(voice, 0.1 * music(6, RATE).to_floats()) == []
+
+
+async def test_tones_that_came_ahead_of_the_vad_stay_with_their_own_utterance():
+    first, second = encode("abc"), encode("xyz")
+    samples = np.concatenate([first.samples, np.zeros(8000, np.int16), second.samples])
+    audio, to_hear = trio.open_memory_channel(100)
+    found, transcripts = trio.open_memory_channel(10)
+    with audio:
+        for at in range(0, len(samples), 320):
+            audio.send_nowait(AudioFrame(samples[at : at + 320], 8000, at / 8000))
+        for start in (0, first.duration + 1):
+            audio.send_nowait(SpeechStarted(start))
+            audio.send_nowait(SpeechEnded(start, start + first.duration))
+    with found:
+        await ToneSTT().transcribe(to_hear, found, None)
+    assert [each.text async for each in transcripts] == ["abc", "xyz"]

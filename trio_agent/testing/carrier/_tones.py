@@ -67,14 +67,16 @@ class ToneSTT(STT):
                 case SpeechStarted():
                     start = item.start
                 case SpeechPaused() | SpeechEnded() | Flush() if frames and start is not None:
-                    said = [frame for frame in frames if frame.end > start - 0.1] or [frames[-1]]
-                    samples = np.concatenate([frame.samples for frame in said])
-                    text = decode(AudioFrame(samples, said[0].sample_rate))
-                    end = said[-1].end if isinstance(item, Flush) else item.end
+                    end = frames[-1].end if isinstance(item, Flush) else item.end
+                    # After a stall the audio is ahead of the VAD, and may hold later words.
+                    said = [f for f in frames if f.end > start - 0.1 and f.start < end + _HOP]
+                    samples = np.concatenate([frame.samples for frame in said or [frames[-1]]])
+                    text = decode(AudioFrame(samples, frames[-1].sample_rate))
                     is_final = not isinstance(item, SpeechPaused)
                     await transcripts.send(Transcript(text, is_final, start, end))
                     if is_final:
-                        frames.clear()
+                        while frames and frames[0].start < end:
+                            frames.popleft()
                         start = end if isinstance(item, Flush) else None
 
 
