@@ -12,21 +12,24 @@ _RECORDS = re.compile(
 )
 _MACHINE = re.compile(
     r"\b(?:voice ?mail|voice messag\w+|mail ?box|answering machine|answer ?phone"
-    r"|(?:can't|cannot|can not|unable to|not able to|not available to|(?:is|here|available) to)"
-    r" (?:come to|get to|take|answer) (?:the phone|my phone|your call)"
-    r"|missed you|return your call|(?:i|we)(?:'ll| will) (?:\w+ )?"
-    r"(?:get back|call you back|ring you back|call back)"
+    r"|(?:can't|cannot|can not|unable to|not able to|not available to|(?:is|here|available) to"
+    r"|no ?(?:one|body) can) (?:pick up|(?:come to|get to|take|answer) (?:the|my|your) "
+    r"(?:phone|call))|missed you|return your call|(?:i|we|some ?one|somebody)(?:'ll| will)"
+    r" (?:\w+ )?(?:get back|call you back|ring you back|call back|be in touch)"
     r"|(?:number|person|party|subscriber|customer) (?:that )?you(?: have| are|'ve|'re)?"
-    r" (?:dial+ed|called|calling|trying)|try (?:your call )?again later|know what to do"
-    r"|not in service|been forwarded)"
+    r" (?:dial+ed|called|calling|trying)|try (?:your call )?again later|call (?:\w+ ){1,2}during"
+    r"|know what to do|(?:never|don't|rarely) (?:check|listen to) (?:this|these|my)"
+    r"|not in service|been (?:forwarded|disconnected)|(?:switched|turned) off|how to reach you)"
 )
 _HINTS = re.compile(
-    r"\b(?:you(?:'ve| have)? reached|(?:not|isn't|aren't) (?:available|here|home|at home|in)\b"
-    r"|unavailable|(?:are|is|currently|now|we're) closed|(?:business|office|opening) hours"
-    r"|hours are|monday (?:to|through)"
-    r"|away from|out of (?:the office|town)|on (?:vacation|holiday|leave|another line)"
+    r"\b(?:you(?:'ve| have)? (?:reached|called)|(?:not|isn't|aren't) (?:available|here|home"
+    r"|at home|in|around)\b|unavailable|(?:are|is|currently|now|we're) closed|(?:re ?)open"
+    r"|open again|(?:business|office|opening) hours|hours are|monday (?:to|through)"
+    r"|away from|out of (?:the office|town)|on (?:vacation|holiday|leave|(?:an|the )other line)"
     r"|no ?(?:one|body) is|as soon as|(?:right now|at the moment|at this time)|message"
-    r"|emergency|hang up|call (?:may|will) be (?:recorded|monitored))"
+    r"|(?:i'm|i am|we're|we are) (?:probably|either)|busy (?:helping|assisting|with other)"
+    r"|text me|send (?:me )?a text|e ?mail|website|urgent|good ?bye|emergency|hang up"
+    r"|call (?:may|will) be (?:recorded|monitored))"
 )
 _HOLD = re.compile(
     r"\b(?:(?:please|continue to) (?:hold|wait)|stay on the line|call is (?:very )?important"
