@@ -4,6 +4,7 @@ Each line on stdin asks for a sample of what the process holds, and the end of s
 """
 
 import asyncio
+import ctypes
 import gc
 import json
 import logging
@@ -111,6 +112,19 @@ async def count_asyncio_tasks() -> int:
     return len(asyncio.all_tasks())
 
 
+class _HeapSizes(ctypes.Structure):
+    _fields_ = (("sizes", ctypes.c_size_t * 10),)
+
+
+def heap_in_use() -> int:
+    """From glibc. Resident memory also counts what the allocator keeps for later."""
+    ask = ctypes.CDLL(None).mallinfo2
+    ask.restype = _HeapSizes
+    sizes = ask().sizes
+    mapped, allocated = sizes[4], sizes[7]
+    return mapped + allocated
+
+
 async def sample() -> dict[str, float]:
     asyncio_tasks, files = await aio.run(count_asyncio_tasks), []
     gc.collect()
@@ -121,6 +135,7 @@ async def sample() -> dict[str, float]:
     sockets = sum(each.startswith("socket:") for each in files)
     return {
         "memory_mb": round(pages * os.sysconf("SC_PAGE_SIZE") / 1e6, 1),
+        "heap_mb": round(heap_in_use() / 1e6, 1),
         "objects": len(gc.get_objects()),
         "trio_tasks": count_tasks(trio.lowlevel.current_root_task()),
         "asyncio_tasks": asyncio_tasks,
