@@ -1,13 +1,11 @@
 """Runs Silero for all the calls of a runtime at once."""
 
-from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import trio
 from numpy.typing import NDArray
 
-from trio_agent.actors.core.clock import run_blocking
 from trio_agent.actors.errors import ProviderError, describe
 
 from ._vad_stream import WIDTH, SileroStream
@@ -17,14 +15,15 @@ if TYPE_CHECKING:
 
 _Batch: TypeAlias = dict[SileroStream, list[int | None]]
 """For each of a stream's frames, its row among all the frames, or None to leave it out."""
-_CHEAPER_THAN_A_THREAD = 4
-"""So few frames take the loop less time than handing them to a thread would."""
+_MOST_AT_ONCE = 64
+"""The model runs on the loop, a millisecond or two at a time. A thread costs as much as it does."""
+_COST_OF_A_RUN = 3
+"""In frames, beside those that it judges."""
 
 
 class Batcher:
     def __init__(self, model: "Silero") -> None:
         self._model = model
-        self._thread = trio.CapacityLimiter(1)
 
     async def judge(self, streams: list[SileroStream]) -> None:
         pcm = b"".join([frame for stream in streams for frame in stream.frames])
@@ -40,10 +39,8 @@ class Batcher:
                     batch[stream] = rows
         scores: dict[SileroStream, list[float]] = {}
         try:
-            if batch and len(frames) <= _CHEAPER_THAN_A_THREAD:
-                scores = self._run(batch, frames)
-            elif batch:
-                scores = await run_blocking(partial(self._run, batch, frames), limiter=self._thread)
+            if batch:
+                scores = await self._run(batch, frames)
         except Exception as error:  # Raising here would end every session.
             for stream in batch:
                 stream.failure = ProviderError(f"Silero failed: {describe(error)}")
@@ -52,19 +49,27 @@ class Batcher:
             start, end = end, end + len(stream.frames)
             stream.judge(scores.get(stream), peaks[start:end])
 
-    def _run(self, batch: _Batch, frames: NDArray[np.int16]) -> dict[SileroStream, list[float]]:
+    async def _run(
+        self, batch: _Batch, frames: NDArray[np.int16]
+    ) -> dict[SileroStream, list[float]]:
         scores = {stream: [0.0] * len(rows) for stream, rows in batch.items()}
+        since_checkpoint = 0
         for index in range(max(map(len, batch.values()))):
-            active: dict[SileroStream, int] = {}
+            active: list[tuple[SileroStream, int]] = []
             for stream, rows in batch.items():
                 for row in rows[index : index + 1]:
                     if row is None:
                         stream.state = None
                     else:
-                        active[stream] = row
-            if active:
-                samples = frames[list(active.values())] * np.float32(1 / 32768)
-                found, states = self._model(samples, [stream.state for stream in active])
-                for stream, score, state in zip(active, found.tolist(), states, strict=True):
+                        active.append((stream, row))
+            for first in range(0, len(active), _MOST_AT_ONCE):
+                if since_checkpoint >= _MOST_AT_ONCE:
+                    since_checkpoint = 0
+                    await trio.lowlevel.checkpoint()
+                streams, numbers = zip(*active[first : first + _MOST_AT_ONCE], strict=True)
+                samples = frames[list(numbers)] * np.float32(1 / 32768)
+                found, states = self._model(samples, [stream.state for stream in streams])
+                for stream, score, state in zip(streams, found.tolist(), states, strict=True):
                     scores[stream][index], stream.state = score, state
+                since_checkpoint += len(streams) + _COST_OF_A_RUN
         return scores
