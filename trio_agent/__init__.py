@@ -66,7 +66,6 @@ from .actors.ports import (
     TurnModel,
     VADInput,
 )
-from .actors.text.sentences import SentenceSplitter
 from .agent import Agent
 from .chat_context import ChatContext, UserMessage
 from .graph import Graph
@@ -77,6 +76,7 @@ from .tools import FunctionTool, RunContext, ToolFlag, Toolset, end_call, functi
 if TYPE_CHECKING:
     from . import aio, events
     from .actors.messages.events import Event
+    from .actors.text.sentences import SentenceSplitter
     from .agent._task import AgentTask
     from .session._session import Session
     from .tools.mcp import MCPToolset
@@ -91,6 +91,7 @@ else:
         "MCPToolset": ".tools.mcp",
         "PushTransport": ".transports",
         "Recording": ".transports",
+        "SentenceSplitter": ".actors.text.sentences",
         "Session": ".session._session",
         "TextLines": ".transports",
     }

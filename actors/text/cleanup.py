@@ -23,6 +23,7 @@ _TAG = re.compile(r"</?(?:b|i|u|em|strong|code|sub|sup)>")
 _BREAK = re.compile(r"<br\s*/?>")
 _PLAIN_BRACKETS = re.compile(r"(?<!\])\[[^\[\]]*\](?![(\[])")
 _STRAY_MARKS = re.compile(r"`{3,}\w*$|`+|~~+")
+_PLAIN = re.compile(r"[A-Za-z0-9 .,!?;:'-]*")
 _LONE_KEY = re.compile(r"\s*[*#][.,!?]?\s*")
 
 # Private-use characters stand in for what no rule here may touch: voice tags, and literal marks.
@@ -77,6 +78,9 @@ class SpeechCleaner:
             if is_fence or _LINK_DEFINITION.match(line) or line.strip() in ("*", "#"):
                 return ""
             line = _LINE_MARKERS.sub("", line, count=1)
+        is_inside_markup = self._open_emphasis or self._after_bracket or self._target_depth
+        if not is_inside_markup and _PLAIN.fullmatch(line):
+            return line
         if self._in_table_row:
             line = ", ".join(filter(None, map(str.strip, line.split("|"))))
         if self._in_code_block:

@@ -53,6 +53,8 @@ class _Starts:
 
     whole: frozenset[str]
     partial: frozenset[str]
+    first: frozenset[str]
+    """Their first characters. Most tokens have none, and need no closer look."""
 
 
 @lru_cache(maxsize=64)
@@ -62,7 +64,7 @@ def _starts(tool_names: tuple[str, ...]) -> _Starts:
     ]
     whole = {*_BLOCKS, *_LONE_MARKERS, *calls, *(["{"] if tool_names else [])}
     partial = {start[:length] for start in whole for length in range(1, len(start))}
-    return _Starts(frozenset(whole), frozenset(partial))
+    return _Starts(frozenset(whole), frozenset(partial), frozenset(each[0] for each in whole))
 
 
 class _Brackets:
@@ -109,6 +111,9 @@ class HiddenTextFilter:
         return self._block_ends is not None or self._call is not None
 
     def push(self, text: str) -> str:
+        if text and not (self._held or self.is_hiding) and self._starts.first.isdisjoint(text):
+            self._previous = text[-1]
+            return text
         return "".join(map(self._take, text))
 
     def finish(self) -> str:

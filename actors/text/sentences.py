@@ -76,6 +76,7 @@ _DOTTED_ORDINALS = frozenset(
 )
 _ORDINAL = re.compile(r"(?<![\d,:])\d{1,3}$")
 _GERMAN_ORDINAL = re.compile(r"\b(?:[Aa]m|[Vv]om|[Zz]u[mr]|[Dd]e[mnr]|[Ii]m) \d{1,2}$")
+_PLAIN = re.compile(r"[A-Za-z0-9 ]*")
 _CLOSING_TAGS = re.compile(r"(?:</[\w:-]+>|<[^<>]*/>)+$")
 
 
@@ -99,12 +100,21 @@ class SentenceSplitter:
 
     def push(self, text: str) -> list[str]:
         """Take the next token, and return the pieces that it completes."""
+        if self._is_plain(text):
+            self._held += text
+            return []
         pieces = []
         for character in text:
             if end := self._end_shown_by(character):
                 pieces.append(self._take(end))
             self._held += character
         return pieces
+
+    def _is_plain(self, text: str) -> bool:
+        """Most tokens can end no piece, and need not be read a character at a time."""
+        seen = self._held[-1:] + text[:-1]
+        is_short = len(self._held) + len(text) <= _LONGEST_PIECE
+        return is_short and not self._doubt and "\n" not in text and bool(_PLAIN.fullmatch(seen))
 
     def finish(self) -> list[str]:
         """Return the rest, at the end of a segment, and get ready for the next one."""

@@ -19,7 +19,7 @@ _STARTS_UNSPACED = rf"[{_CHARACTER}]"
 
 
 def has_words(text: str) -> bool:
-    return any(character.isalnum() for character in text)
+    return any(map(str.isalnum, text))
 
 
 def is_unspaced(character: str) -> bool:

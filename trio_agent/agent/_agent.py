@@ -10,7 +10,6 @@ from ..actors.errors import TrioAgentError
 from ..actors.messages.audio import AudioFrame
 from ..actors.messages.chat import ChatItem, ToolSchema
 from ..actors.messages.transcripts import Transcript
-from ..actors.text.sentences import SentenceSplitter
 from ..actors.text.words import split_words
 from ..chat_context import ChatContext, UserMessage
 from ..handles import Update
@@ -19,6 +18,7 @@ from . import _nodes
 from ._checks import check_setting
 
 if TYPE_CHECKING:
+    from ..actors.text.sentences import SentenceSplitter
     from ..session._session import Session
 
 
@@ -224,8 +224,10 @@ class Agent:
         """From one segment's sentences to audio. History keeps the text as it was written."""
         return _nodes.run_default(text)
 
-    def sentence_splitter(self) -> SentenceSplitter:
+    def sentence_splitter(self) -> "SentenceSplitter":
         """A new splitter, for one speech."""
+        from ..actors.text.sentences import SentenceSplitter
+
         return SentenceSplitter()
 
     def split_words(self, text: str) -> list[str]:

@@ -7,7 +7,6 @@ from attrs import frozen
 
 from ..actors.errors import ConfigError
 from ..actors.messages.chat import FunctionCall
-from ..actors.messages.events import ToolProgress
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -44,6 +43,8 @@ class RunContext(Generic[Userdata]):
 
         The agent tells the user the latest report, and in the end the result, when nobody speaks.
         """
+        from ..actors.messages.events import ToolProgress
+
         if not isinstance(text, str) or not text.strip():
             raise ConfigError(f"update() needs some text, not {text!r}")
         if self.session.close_reason is None:
