@@ -4,14 +4,15 @@ import logging
 import math
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Self
 
 import trio
 
 from ....actors.core.runtime import CallContext
-from ....actors.errors import TrioAgentError
+from ....actors.errors import QueueFullError, TrioAgentError
 from ....actors.messages import events
+from ....actors.messages.caller import HangUp
 from ....phones import DialRequest, NotAnswered
 from ....transports.livekit import LiveKitAccount, LiveKitRoom
 from ....transports.livekit._account import socket_url
@@ -75,6 +76,10 @@ class RoomCall(ServedTransport, LiveKitRoom):
                 await trio.sleep_forever()
         except TrioAgentError as error:
             self._fail(error)
+        finally:
+            # A session may yet open, when nothing is left in the room to tell it of the end.
+            with suppress(QueueFullError):
+                self.push(HangUp(self.life.ending.reason if self.life.ending else "hang_up"))
 
     def _fail(self, error: TrioAgentError) -> None:
         log("cannot join the room", logging.ERROR, cause=str(error))
