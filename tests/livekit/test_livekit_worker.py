@@ -56,6 +56,21 @@ async def test_a_named_job_brings_its_metadata_and_is_counted_recorded_and_repla
     assert (await trio.to_thread.run_sync(replay, read_trace(tmp_path / call.id))).same
 
 
+async def test_a_job_that_ends_before_its_session_opens_leaves_no_session_running(staged):
+    handler, started = Answering(), trio.Event()
+
+    async def answer_late(call):
+        started.set()
+        await eventually(lambda: staged.stand_in.present(staged.room) == ["ada"])
+        await handler(call)
+
+    async with staged.serve(answer_late):
+        await staged.call()
+        await started.wait()
+        await aio.run(staged.stand_in.terminate, staged.room)
+        assert await ending(await handler.session()) == "hang_up"
+
+
 async def test_a_full_worker_refuses_and_says_so_and_a_drain_lets_the_call_finish(staged, nursery):
     handler = Answering()
     async with staged.serve(handler, limits={"max_calls": 1}) as server:
@@ -188,8 +203,7 @@ async def test_fifty_calls_leave_no_thread_or_socket_and_little_memory_behind(st
             while (now := resources(process.pid))[0] > threads or now[1] > files:  # noqa: ASYNC110
                 await trio.sleep(0.1)
         assert now[0] <= threads and now[1] <= files
-        # The SDK by itself grows by half a megabyte with each connection.
-        assert now[2] < megabytes + 50 * 1.2
+        assert now[2] < megabytes + 20
         process.send_signal(signal.SIGTERM)
         await eventually(lambda: process.poll() is not None)
         assert process.returncode == 0

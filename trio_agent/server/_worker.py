@@ -12,6 +12,7 @@ from ..actors.core.runtime import Runtime, open_runtime
 from ..actors.errors import ConfigError
 from ..graph import Graph
 from ._admission import Admission
+from ._allocator import limit_arenas
 from ._call import Call, Handler, end_for
 from ._http import Refusal
 from ._load import measure
@@ -197,6 +198,8 @@ async def open_worker(
         kind = type(handler).__name__
         raise ConfigError(f"the handler must be an async function, not {kind}; a graph is graph=")
     _make_folder(settings)
+    if settings.livekit is not None:
+        limit_arenas()
     async with open_runtime() as runtime, open_service_nursery() as nursery:
         # A handler that was given no graph may bring its own, and never need the default models.
         needed, graph = graph is not None or handler is None, graph or Graph()
