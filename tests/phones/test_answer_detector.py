@@ -55,6 +55,8 @@ def decisions(*scripts, **parts):
         (3.0, "Nobody can pick up.", 1.2, "machine"),
         (4.0, "I'm probably asleep, so send me a text.", 2.5, "machine"),
         (3.0, "I'm busy right now, call me back later.", 2.0, "human"),
+        (5.0, "It's Sam. I'm abroad until May, and won't get this.", 2.5, "machine"),
+        (3.0, "It's Sam. I don't have much time.", 1.0, "human"),
         (12.0, "Hier ist der Anschluss von Familie Weber.", 2.5, "machine"),
         (4.0, "Please state your name and why you're calling.", 1.0, "screening"),
     ],
@@ -135,6 +137,14 @@ def test_a_greeting_that_began_like_a_person_is_caught_at_its_beep():
         "StartMessage",
     ]
     assert decisions(hello, speech(3, 6, "I'll call you back."), beep(6.5, 7)) == [(2.2, "human")]
+
+
+def test_a_greeting_that_goes_on_before_it_can_have_heard_us_is_judged_again():
+    hello, rest = speech(1, 1.5, "Hello."), "This is Sam. I'll return your call."
+    assert decisions(hello, speech(2.4, 6, rest))[:2] == [(2.2, "human"), (8.5, "machine")]
+    assert decisions(hello, speech(2.4, 6, "This is Sam."), beep(6.5, 7))[1] == (7.05, "machine")
+    assert decisions(hello, speech(2.4, 6, "This is Sam.")) == [(2.2, "human")]
+    assert decisions(hello, speech(3, 6, rest)) == [(2.2, "human")]
 
 
 def test_after_a_screener_its_thanks_are_ignored_and_the_owner_is_awaited():

@@ -21,6 +21,8 @@ _LONGEST_OPENING = 60.0
 _LONGEST_NOISE = 20.0
 _CLICK = 0.15
 _ONE_WORD, _FEW_WORDS, _MONOLOGUE = 1.0, 3.0, 10.0
+_LONG_GREETING = 4.0
+_BEFORE_THEY_HEAR_US, _BETWEEN_SENTENCES = 0.5, 1.2
 _WAIT_FOR_WORDS = 3.5
 _WAIT_FOR_BEEP = 2.5
 _AFTER_BEEP = 0.25
@@ -68,6 +70,8 @@ class _Heard:
     words_until: float = -math.inf
     beep: Beep | None = None
     beeping_from: float | None = None
+    unbroken_until: float = -math.inf
+    """After a verdict, speech that begins by then goes on with the opening, and is no reply."""
 
     @property
     def text(self) -> str:
@@ -75,6 +79,8 @@ class _Heard:
 
     def stop_speaking(self, end: float) -> None:
         start, self.speaking_from = self.speaking_from, None
+        if start is not None and start <= self.unbroken_until:
+            self.unbroken_until = end + _BETWEEN_SENTENCES
         if start is not None and (end - start >= _CLICK or self.talk):
             self.talk, self.quiet_from = self.talk + max(end - start, 0.0), max(end, start)
 
@@ -93,7 +99,7 @@ class AnswerDetector:
         self._timers = Timers()
         self._heard = _Heard(0.0)
         self._music = False
-        self._judged_at = self._voice_pitch = 0.0
+        self._voice_pitch = 0.0
         self._after_beep = False
         """The message that is being said began at a beep, and not at a guess."""
 
@@ -170,7 +176,7 @@ class AnswerDetector:
             case Phase.MESSAGE:
                 decisions = self._listen_during_message(cues)
             case Phase.CONVERSATION:
-                decisions = self._accept(self._judge_late_beep())
+                decisions = self._accept(self._judge_again())
         return decisions + (self.decide(now) if self.phase is not before else [])
 
     def _enter(self, phase: Phase, since: float) -> None:
@@ -186,7 +192,8 @@ class AnswerDetector:
         elif verdict.who == "screening":
             self._enter(Phase.SCREENED, now)
         else:
-            self.phase, heard.beep, self._judged_at = Phase.CONVERSATION, None, now
+            self.phase, heard.beep = Phase.CONVERSATION, None
+            heard.unbroken_until = now + _BEFORE_THEY_HEAR_US
         return [verdict]
 
     def _quiet_for(self, seconds: float) -> bool:
@@ -246,7 +253,7 @@ class AnswerDetector:
             return 1.5, Verdict("menu", "it asked us to hold")
         if cues.invites or cues.hello or (talk <= _ONE_WORD and not cues.hints):
             return 0.7, Verdict("human", "a greeting, and then a wait for an answer")
-        if cues.hints > 1 or talk > _MONOLOGUE:
+        if cues.hints > 1 or talk > _MONOLOGUE or (cues.absence > 1 and talk > _LONG_GREETING):
             return _WAIT_FOR_BEEP, Verdict("machine", "a long greeting that asked for no answer")
         pause = 2.0 if cues.hints or talk > _FEW_WORDS else 1.0
         return pause, Verdict("human", "nothing showed that it was a recording")
@@ -262,18 +269,22 @@ class AnswerDetector:
         is_other = cues.screening or cues.menu or cues.hold or _may_be_ringing(beep)
         return None if is_other or 0 < heard.talk <= _ONE_WORD else beep
 
-    def _judge_late_beep(self) -> Verdict | None:
+    def _judge_again(self) -> Verdict | None:
         """A greeting began like a person, or a menu or a person put us through to voicemail."""
         heard, beep = self._heard, self._heard.beep
-        if beep is None or heard.quiet_from is None or not 0 <= beep.end - heard.quiet_from < 5:
+        if heard.quiet_from is None or heard.speaking_from is not None:
             return None
-        if heard.speaking_from is not None:
+        unbroken = heard.quiet_from < heard.unbroken_until and heard.talk > _ONE_WORD
+        if beep is not None and not 0 <= beep.end - heard.quiet_from < 5:
+            beep = None
+        if not (unbroken or beep):
             return None
         cues = read_cues(heard.text[-160:])
-        unbroken = heard.quiet_from < self._judged_at and heard.talk > _ONE_WORD
         doubtful = unbroken and not (cues.invites or cues.hello or cues.menu or cues.hold)
-        if cues.records or (doubtful and not _may_be_ringing(beep)):
+        if beep and (cues.records or (doubtful and not _may_be_ringing(beep))):
             return Verdict("machine", "a greeting, and then a late beep")
+        if doubtful and cues.machine and self._quiet_for(_WAIT_FOR_BEEP):
+            return Verdict("machine", "it went on with the words of a recorded greeting")
         return None
 
     def _await_recording(self, cues: Cues) -> list[Decision]:

@@ -7,7 +7,7 @@ from attrs import frozen
 _TONE = r"(?:tone|beep|bleep|signal)"
 _RECORDS = re.compile(
     rf"\b(?:(?:after|at|following|hear|for) the {_TONE}|record (?:a|your) message|please leave"
-    r"|leave (?:(?:me|us|him|her|them) )?(?:an? |your |the )?(?:\w+ ){0,2}?"
+    r"|(?:leave|drop) (?:(?:me|us|him|her|them) )?(?:an? |your |the )?(?:\w+ ){0,2}?"
     r"(?:message|name|number|details))"
 )
 _MACHINE = re.compile(
@@ -30,6 +30,10 @@ _HINTS = re.compile(
     r"|(?:i'm|i am|we're|we are) (?:probably|either)|busy (?:helping|assisting|with other)"
     r"|text me|send (?:me )?a text|e ?mail|website|urgent|good ?bye|emergency|hang up"
     r"|call (?:may|will) be (?:recorded|monitored))"
+)
+_ABSENCE = re.compile(
+    r"\b(?:not|cannot|\w+n't|unable|nobody|away|closed|shut|travel+ing|vacation|holiday|until"
+    r"|tomorrow|later|back|calls|messages?|machine|beep|tone|e ?mail|text|leave|reach|time)\b"
 )
 _HOLD = re.compile(
     r"\b(?:(?:please|continue to) (?:hold|wait)|stay on the line|call is (?:very )?important"
@@ -66,6 +70,8 @@ class Cues:
     machine: bool = False
     hints: int = 0
     """Phrases that recordings use, and that people sometimes do."""
+    absence: int = 0
+    """Single words about being away and being reached. They count only in a long greeting."""
     menu: bool = False
     hold: bool = False
     screening: bool = False
@@ -88,6 +94,7 @@ def read_cues(text: str) -> Cues:
         records=records,
         machine=records or (bool(_MACHINE.search(plain)) and not menu and not offers),
         hints=len(set(_HINTS.findall(plain))),
+        absence=len(set(_ABSENCE.findall(plain))),
         menu=menu,
         hold=bool(_HOLD.search(plain)),
         screening=bool(_SCREENING.search(plain)),
