@@ -24,8 +24,9 @@ test: .venv/.dev
 	round -m models || failed=1; \
 	exit $$failed
 
+# The ignored folders have only tests with servers, and their vendors' SDKs take long to import.
 test-fast: .venv/.dev
-	$(BIN)/pytest -q -n $(JOBS) --dist worksteal \
+	$(BIN)/pytest -q -n $(JOBS) --dist worksteal --ignore tests/hosted --ignore tests/openai_api \
 		-m 'not (models or realtime or browser or programs or servers or slow)' $(PYTEST_ARGS)
 
 clients: tests/clients/dist/livekit.js
