@@ -55,7 +55,16 @@ def fit(request: LLMRequest, limit: int | None) -> LLMRequest:
     fixed = count_request(evolve(request, items=tuple(filter(is_system, request.items))))
     # Trimming in steps leaves the start unchanged for several turns, so that it stays cached.
     step = max(1, (limit - fixed) // 4)
-    request = evolve(request, items=_without_oldest(request.items, -(-excess // step) * step))
+    tokens = -(-excess // step) * step
+    fuller, barer = (
+        evolve(request, items=_without_oldest(request.items, tokens, keeps_unanswered=keeps))
+        for keeps in (True, False)
+    )
+    choices = (_with_shorter_texts(fuller, limit), _with_shorter_texts(barer, limit))
+    return next((each for each in choices if count_request(each) <= limit), choices[0])
+
+
+def _with_shorter_texts(request: LLMRequest, limit: int) -> LLMRequest:
     whole, length = request.items, 3 * limit
     while count_request(request) > limit and length > _SHORTEST:
         length = max(_SHORTEST, length * 4 // 5)
@@ -63,7 +72,9 @@ def fit(request: LLMRequest, limit: int | None) -> LLMRequest:
     return request
 
 
-def _without_oldest(items: Sequence[ChatItem], tokens: int) -> tuple[ChatItem, ...]:
+def _without_oldest(
+    items: Sequence[ChatItem], tokens: int, *, keeps_unanswered: bool
+) -> tuple[ChatItem, ...]:
     """Whole turns go, and a call goes or stays with its output."""
     starts = [n for n, item in enumerate(items) if getattr(item, "role", None) == "user"]
     # An agent can talk on for long with no word from the user.
@@ -75,9 +86,22 @@ def _without_oldest(items: Sequence[ChatItem], tokens: int) -> tuple[ChatItem, .
         tokens -= sum(count_item(item) for item in items[cut:start] if not is_system(item))
         cut = start
     outputs = [(n, item) for n, item in enumerate(items) if isinstance(item, FunctionCallOutput)]
-    needed = {output.call_id for n, output in outputs if n >= cut or is_running(output)}
+    kept_from = min(cut, _unanswered_from(items, starts)) if keeps_unanswered else cut
+    needed = {output.call_id for n, output in outputs if n >= kept_from or is_running(output)}
     old = (i for i in items[:cut] if is_system(i) or getattr(i, "call_id", None) in needed)
     return (*old, *items[cut:])
+
+
+def _unanswered_from(items: Sequence[ChatItem], starts: Sequence[int]) -> int:
+    """The caller may have cut the last turn's reply before the model saw its tools' results."""
+    at, first = len(items), starts[-2] if len(starts) > 1 else 0
+    while at > first and not _is_whole_reply(items[at - 1]):
+        at -= 1
+    return at
+
+
+def _is_whole_reply(item: ChatItem) -> bool:
+    return isinstance(item, ChatMessage) and item.role == "assistant" and not item.interrupted
 
 
 def _shortened(item: ChatItem, length: int) -> ChatItem:

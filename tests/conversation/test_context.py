@@ -125,6 +125,14 @@ def test_a_request_fits_and_no_call_is_parted_from_its_result(request, limit):
     assert called == answered
 
 
+@pytest.mark.parametrize("was_cut", [False, True])
+def test_a_result_outlasts_its_turn_until_a_reply_has_told_of_it(was_cut):
+    call, result = FunctionCall("work", "{}", "c1"), FunctionCallOutput("c1", "found")
+    reply, newest = ChatMessage("assistant", "So", was_cut), ChatMessage("user", "And?")
+    request = LLMRequest((ChatMessage("user", "word " * 200), call, result, reply, newest))
+    assert fit(request, 100).items == ((call, result, newest) if was_cut else (newest,))
+
+
 async def test_the_limit_bounds_a_huge_result_and_what_a_node_adds(autojump_clock):
     class Retrieving(Agent):
         def llm_node(self, chat_ctx, tools):
