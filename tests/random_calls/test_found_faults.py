@@ -63,3 +63,19 @@ async def test_a_task_works_for_a_tool_whose_agent_has_handed_off(autojump_clock
     result = await simulate(script, Asks())
     assert result.times("agent_state_changed", new_state="listening") == [0, 3.5]
     assert result.times("user_idle") == [18.5]
+
+
+async def test_an_empty_reply_is_explained_though_other_speech_came_first(autojump_clock):
+    class Announces(Agent):
+        async def on_enter(self):
+            await trio.sleep(1.5)
+            self.session.say("Calls are recorded.", allow_interruptions=False)
+
+    script = {
+        "action": [{"at": 2, "do": "text", "text": "Hello."}],
+        "reply": [{"text": ""}],
+        "tts": {"ttfb": 2.0},
+    }
+    result = await simulate(script, Announces())
+    assert result.lines == ["assistant: Calls are recorded.", "user: Hello."]
+    assert [each.reason for each in result.find("reply_skipped")] == ["empty_reply"]

@@ -181,7 +181,9 @@ class SpeechScheduler:
             unheard = 0.0 if outcome == "played" else unheard
             self._shared.send(SpeechDone(speech.ask.handle_id, outcome, reason, unheard))
         if step is None:
-            self._wait.no_reply(speech.turn, stopped_by or Reason.EMPTY_REPLY)
+            # What played while this turn waited its place was no answer to it.
+            is_empty = not (stopped_by or speech.heard or played.heard or speech.depth)
+            self._wait.no_reply(speech.turn, stopped_by or Reason.EMPTY_REPLY, always=is_empty)
             request = speech.generation.request if speech.generation else None
             if request and request.tool_choice == "required" and not stopped_by:
                 self._shared.send(ErrorOccurred("llm", _NO_CALL, recoverable=True))

@@ -56,9 +56,9 @@ class CallerWait:
     def forget(self) -> None:
         self._wait = self._unexplained = None
 
-    def no_reply(self, turn: Turn | None, reason: Reason) -> None:
-        """Say why this turn gets no reply, unless the caller has heard something since."""
-        if turn is not None and self._wait is not None:
+    def no_reply(self, turn: Turn | None, reason: Reason, *, always: bool = False) -> None:
+        """Say why this turn gets no reply, by default only if nothing has been heard since."""
+        if turn is not None and (always or self._wait is not None):
             self._shared.send(ReplySkipped(turn.message.id, reason))
         if (
             turn is not None
