@@ -14,17 +14,19 @@ _MACHINE = re.compile(
     r"\b(?:voice ?mail|voice messag\w+|mail ?box|answering machine|answer ?phone"
     r"|(?:can't|cannot|can not|unable to|not able to|not available to|(?:is|here|available) to"
     r"|no ?(?:one|body) can) (?:pick up|(?:come to|get to|take|answer) (?:the|my|your) "
-    r"(?:phone|call))|missed you|return your call|(?:i|we|some ?one|somebody)(?:'ll| will)"
-    r" (?:\w+ )?(?:get back|call you back|ring you back|call back|be in touch)"
+    r"(?:phone|call))|missed (?:you|me|us)|return your call"
+    r"|(?:i|we|some ?one|somebody)(?:'ll| will)"
+    r" (?:\w+ )?(?:get back|call you back|ring you back|call back|(?:be|get) in touch)"
     r"|(?:number|person|party|subscriber|customer) (?:that )?you(?: have| are|'ve|'re)?"
     r" (?:dial+ed|called|calling|trying)|try (?:your call )?again later|call (?:\w+ ){1,2}during"
     r"|know what to do|(?:never|don't|rarely) (?:check|listen to) (?:this|these|my)"
-    r"|not in service|been (?:forwarded|disconnected)|(?:switched|turned) off|how to reach you)"
+    r"|not in service|been (?:forwarded|disconnected)|(?:switched|turned) off|how to reach you"
+    r"|(?:can't|cannot|can not) be (?:reached|completed)|hang up and|leave it (?:at|after))"
 )
 _HINTS = re.compile(
     r"\b(?:you(?:'ve| have)? (?:reached|called)|(?:not|isn't|aren't) (?:available|here|home"
     r"|at home|in|around)\b|unavailable|(?:are|is|currently|now|we're) closed|(?:re ?)open"
-    r"|open again|(?:business|office|opening) hours|hours are|monday (?:to|through)"
+    r"|open (?:again|from)|online|(?:business|office|opening) hours|hours are|monday (?:to|through)"
     r"|away from|out of (?:the office|town)|on (?:vacation|holiday|leave|(?:an|the )other line)"
     r"|no ?(?:one|body) is|as soon as|(?:right now|at the moment|at this time)|message"
     r"|(?:i'm|i am|we're|we are) (?:probably|either)|busy (?:helping|assisting|with other)"
@@ -32,8 +34,9 @@ _HINTS = re.compile(
     r"|call (?:may|will) be (?:recorded|monitored))"
 )
 _ABSENCE = re.compile(
-    r"\b(?:not|cannot|\w+n't|unable|nobody|away|closed|shut|travel+ing|vacation|holiday|until"
-    r"|tomorrow|later|back|calls|messages?|machine|beep|tone|e ?mail|text|leave|reach|time)\b"
+    r"\b(?:not|cannot|\w+n't|unable|nobody|away|shut|travel+ing|vacation|holiday|until"
+    r"|tomorrow|later|back|calls|messages?|machine|beep|tone|e ?mail|text|leave|reach|time"
+    r"|closed|open|reopen\w*|gone|contact|hours?|week\w*|please|\w+'ll|try)\b"
 )
 _HOLD = re.compile(
     r"\b(?:(?:please|continue to) (?:hold|wait)|stay on the line|call is (?:very )?important"
