@@ -9,6 +9,8 @@ from livekit import rtc
 
 RATE = 16000
 _LOUD = 500
+_FIRST_ROOM = []
+"""The SDK goes deaf if its last room is freed while another is connecting."""
 
 
 def tone(seconds):
@@ -35,6 +37,7 @@ class Caller:
             room.register_text_stream_handler(topic, lambda *a: self._start(self._read(*a)))
         options = rtc.RoomOptions(auto_subscribe=listens, single_peer_connection=False)
         await room.connect(url, token, options)
+        _FIRST_ROOM[:] = _FIRST_ROOM or [room._ffi_handle]
         self.me = room.local_participant
         await self.publish()
 

@@ -21,7 +21,7 @@ COUNTING = " ".join(f"w{number}" for number in range(60))
 """Half a minute of speech."""
 GRAPH_FILE = f"""
 vad = "energy"
-stt = "scripted"
+stt = {{ use = "scripted", says = ["hello there"] }}
 llm = "scripted"
 tts = "scripted"
 turn_model = false

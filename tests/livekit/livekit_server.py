@@ -93,6 +93,7 @@ class StandIn:
         self.ring = None
         """`await ring(request, token)` plays the phone network. It may return a SIP status."""
         self.failing = {}
+        self.holds_agents, self.held_agents = False, 0
         self._random, self._tasks = random.Random(0), set()
 
     async def open(self):
@@ -158,6 +159,10 @@ class StandIn:
         claims = _claims(request)
         if not claims["video"].get("roomJoin"):
             raise web.HTTPUnauthorized(text="no permission to join")
+        if self.holds_agents and claims.get("kind") == "agent":
+            self.held_agents += 1
+            while self.holds_agents:  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
         socket = web.WebSocketResponse()
         await socket.prepare(request)
         if request.query.get("reconnect") == "1":  # Resuming needs an ICE restart.

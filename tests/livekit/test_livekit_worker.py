@@ -157,6 +157,26 @@ async def test_the_command_names_a_wrong_secret(staged, tmp_path):
     assert "Traceback" not in log.read_text() and staged.secret not in log.read_text()
 
 
+@pytest.mark.parametrize("first_is_heard", [True, False])
+async def test_a_room_that_connects_while_the_last_one_ends_is_heard(
+    staged, tmp_path, first_is_heard
+):
+    server = staged.stand_in
+    async with staged.run_command(tmp_path, "--max-load", "0"):
+        first = await staged.call(room="first", kind="standard" if first_is_heard else "egress")
+        await eventually(lambda: first.state == ("speaking" if first_is_heard else "initializing"))
+        await trio.sleep(0.5)
+        server.holds_agents = True
+        second = await staged.call(room="second")
+        await eventually(lambda: server.held_agents)
+        await aio.run(server.delete_room, "first")
+        await trio.sleep(1.5)
+        server.holds_agents = False
+        await eventually(lambda: second.state == "speaking")
+        await aio.run(second.say, tone(1.5))
+        await eventually(lambda: "user" in dict(second.said()))
+
+
 def resources(pid):
     with open(f"/proc/{pid}/statm") as memory:
         megabytes = int(memory.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6

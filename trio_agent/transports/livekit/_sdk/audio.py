@@ -22,6 +22,10 @@ _last_frame_at = -math.inf
 """When any call in the process last got a frame."""
 
 
+def has_ever_heard() -> bool:
+    return _last_frame_at > -math.inf
+
+
 async def _fall_in_step() -> None:
     """Wait, for less than a frame, so that a new stream's frames come with the other calls'.
 

@@ -12,6 +12,7 @@ from livekit.rtc.room import EventTypes
 from ....actors.errors import TrioAgentError
 from ....actors.messages.caller import HangUp
 from .._messages import Caption, Participant, Report, RoomState
+from . import handles
 from .audio import Speaker, listen
 from .data import DataChannel
 from .frontend import Frontend, microphone_of
@@ -71,7 +72,7 @@ class RoomClient:
         # A single connection is offered with spare media sections, which take hundreds of sockets.
         options = rtc.RoomOptions(auto_subscribe=False, single_peer_connection=False)
         # The SDK ends the process if nobody takes over a room that it has connected.
-        self._connecting = asyncio.create_task(room.connect(url, token, options))
+        self._connecting = handles.start_connecting(room.connect(url, token, options))
         try:
             await asyncio.shield(self._connecting)
         except rtc.ConnectError as error:
@@ -130,7 +131,7 @@ class RoomClient:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await room.disconnect()
         heard = self._listening[0] if self._listening else None
-        _release(room, self.speaker.track, heard, self._subscribed)
+        await handles.release(room, self.speaker.track, heard, self._subscribed)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(work))
@@ -193,13 +194,3 @@ def _describe(participant: rtc.RemoteParticipant) -> Participant:
 def _can_call(participant: Participant) -> bool:
     is_avatar = "lk.publish_on_behalf" in participant.attributes
     return participant.kind in _CALLER_KINDS and not is_avatar
-
-
-def _release(room: rtc.Room, *more: object) -> None:
-    """Free the native threads and memory now. The SDK leaves that to a full garbage collection."""
-    people = [*room.remote_participants.values(), *filter(None, [room._local_participant])]
-    publications = [each for person in people for each in person.track_publications.values()]
-    for owner in [*more, *(each.track for each in publications), *publications, *people, room]:
-        if handle := getattr(owner, "_ffi_handle", None):
-            with suppress(AssertionError):  # The native side has let go of it already.
-                handle.dispose()
