@@ -46,7 +46,7 @@ class Search:
             predicted = min(held * _FULL / best["cpu_share"], 4 * held)
             size = min(math.ceil(max(predicted, held * _LEAST_STEP)), self._most_calls)
             return size if size > held else None
-        if len(self._trials) == 1 + self._retried:
+        if not best and len(self._trials) <= 2 + self._retried:
             # The first size is often the last round's limit, and then the new one is near it.
             return int(failed / _LEAST_STEP)
         return (held + failed) // 2 if failed - held > max(1, CLOSE_ENOUGH * held) else None

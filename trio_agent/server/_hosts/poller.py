@@ -10,8 +10,8 @@ import trio
 from ...actors.core.runtime import Runtime
 
 _POLL_FROM = 8
-_PAUSE = 0.005
-"""Between passes, and so the most that polling adds to the age of a frame."""
+_PERIOD = 0.005
+"""From the start of one pass to the next, and so the most that polling adds to the age of a frame."""
 
 
 class Poller:
@@ -49,6 +49,7 @@ class Poller:
 
     async def _run(self, selector: selectors.BaseSelector) -> None:
         while selector.get_map():
+            began = trio.current_time()
             for key, _ in selector.select(0):
                 read_now, released = key.data
                 if not read_now():
@@ -56,6 +57,6 @@ class Poller:
             if self._readers < _POLL_FROM:
                 for key in selector.get_map().values():
                     key.data[1].set()
-            await trio.sleep(_PAUSE)
+            await trio.sleep_until(began + _PERIOD)
         self._selector = None
         selector.close()
