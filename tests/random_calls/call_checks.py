@@ -91,8 +91,8 @@ def every_word_is_committed_once_or_dropped(call):
     owed += [a["text"] for a in call.script["action"] if a["do"] == "text" and a["at"] < until]
     owed += [e.transcript for e in of_type(call, "user_input_transcribed") if e.is_final]
     lost = [word for word in " ".join(owed).split() if word not in counts and word != MASK]
-    # Of an aside in a private task, only the common words are kept.
-    assert not lost or MASK in counts or "…" in counts, f"lost: {lost}"
+    # What a private task heard is not kept, even as the late end of a turn from before it.
+    assert not lost or MASK in counts or MASK in owed, f"lost: {lost}"
 
 
 def words_at(places):
