@@ -20,7 +20,7 @@ from pathlib import Path
 
 import trio
 from soak_lines import open_project, openers
-from soak_verdict import LEAST_SAMPLES, TURNS, growth, judge, outcome, user_texts
+from soak_verdict import LEAST_SAMPLES, TURNS, UNFINISHED, growth, judge, outcome, user_texts
 
 from trio_agent import aio
 from trio_agent.actors.core.channels import open_service_nursery
@@ -174,7 +174,7 @@ async def converse(call: Call, line, chance: random.Random, tally: Tally) -> Non
     if chance.random() < 0.2 and not call.has_ended:
         tally.staged["vanished"] += 1
         with trio.move_on_after(chance.uniform(0, 0.8)):
-            await line.say("and one more thing")
+            await line.say(UNFINISHED)
         await line.vanish(silently=chance.random() < 0.2)
         await until(lambda: call.has_ended)
 

@@ -2,6 +2,8 @@
 
 TURNS = tuple(letters * 3 for letters in ("abcdef", "ghijkl", "mnopqr", "stuvwx"))
 """No two share a letter, so a turn is known even when a lossy line has clipped it."""
+UNFINISHED = "yz" * 9
+"""What a caller is saying as they vanish."""
 LEAST_SAMPLES = 4
 _ALLOWED_SHARE = {"memory_mb": 0.05, "heap_mb": 0.05, "objects": 0.01}
 _ALLOWED_COUNT = {"threads": 2}

@@ -11,7 +11,7 @@ from ...actors.core.runtime import Runtime
 
 _POLL_FROM = 8
 _PERIOD = 0.005
-"""From the start of one pass to the next, and so the most that polling adds to the age of a frame."""
+"""From one pass's start to the next, and so the most that polling adds to the age of a frame."""
 
 
 class Poller:
