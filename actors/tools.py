@@ -21,9 +21,9 @@ async def tool(reports: Outbox[SupervisorInput], job: RunTool, barge_in: trio.Ca
     reports = reports.ranked(reports.rank + job.order * 1e-9)
     call = job.call
 
-    def finish(result: ToolResult, *, is_error: bool) -> None:
+    def finish(result: ToolResult, *, is_error: bool, timed_out: bool = False) -> None:
         output = result.output and shorten(result.output, job.max_output)
-        reports.post(ToolFinished(call.call_id, evolve(result, output=output), is_error))
+        reports.post(ToolFinished(call.call_id, evolve(result, output=output), is_error, timed_out))
 
     def fail(text: str, *, cancelled: bool = False) -> None:
         finish(ToolResult(text, cancelled=cancelled), is_error=True)
@@ -49,4 +49,5 @@ async def tool(reports: Outbox[SupervisorInput], job: RunTool, barge_in: trio.Ca
         fail(f"{call.name} was cancelled: the user interrupted.", cancelled=True)
     else:
         report(f"it took over {job.timeout:g} s")
-        fail(f"{call.name} timed out after {job.timeout:g} s; its outcome is unknown.")
+        text = f"{call.name} timed out after {job.timeout:g} s; its outcome is unknown."
+        finish(ToolResult(text), is_error=True, timed_out=True)

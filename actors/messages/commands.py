@@ -137,6 +137,7 @@ class ToolFinished:
     call_id: str
     result: ToolResult
     is_error: bool = False
+    timed_out: bool = False
 
 
 @frozen

@@ -28,7 +28,6 @@ _AWAITED = 0.02
 class _Job:
     number: int
     text: str = ""
-    deadline: float = 0.0
 
 
 @define
@@ -53,7 +52,7 @@ class ApplicationTracer:
                     job = self._start_hook("turn", behaviour, text=message.text)
                     job.text = message.text
                 case c.RunTool():
-                    self._start_tool(decision, handled.t)
+                    self._start_tool(decision)
                 case c.SpeechDone(handle):
                     self._end_awaitable(handle, handled.t)
                 case c.TaskOver(behaviour):
@@ -67,9 +66,9 @@ class ApplicationTracer:
         log.add("hook_started", job=job.number, agent=log.agent(behaviour), hook=hook, **fields)
         return job
 
-    def _start_tool(self, run: c.RunTool, now: float) -> None:
+    def _start_tool(self, run: c.RunTool) -> None:
         log, call = self._log, run.call
-        job = self._jobs["tool", call.call_id] = _Job(log.new_number(), deadline=now + run.timeout)
+        job = self._jobs["tool", call.call_id] = _Job(log.new_number())
         what: Record = {"name": call.name, "arguments": call.arguments}
         agent = log.agent(run.behaviour)
         log.add("tool_called", job=job.number, agent=agent, **what, call_id=call.call_id)
@@ -138,7 +137,7 @@ class ApplicationTracer:
         elif result.cancelled:
             outcome = "cancelled"
         else:
-            outcome = "timed_out" if log.call.now() >= job.deadline - 1e-6 else "failed"
+            outcome = "timed_out" if message.timed_out else "failed"
         handoff = result.handoff and log.agent(result.handoff)
         self._finish("tool_finished", job, outcome=outcome, output=result.output, handoff=handoff)
 
