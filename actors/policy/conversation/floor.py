@@ -182,7 +182,9 @@ class Floor:
 
     def _set_gate(self, speech: Speech) -> None:
         user, old, protected = self.user, self._gate, self.is_protected(speech)
-        still_paused = old == "paused" and user.turn_id is not None and not protected
+        # An STT can commit one turn while the sound of the next is going on.
+        has_floor = user.turn_id is not None or user.speaking
+        still_paused = old == "paused" and has_floor and not protected
         # The turn waits for a protected speech, so that speech must not wait for the turn.
         spared = user.deciding and not (protected or self._is_exposed(speech, user.turn_id))
         gate: Gate = "open"
