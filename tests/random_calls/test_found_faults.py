@@ -2,8 +2,9 @@
 
 import trio
 
-from trio_agent import Agent, AgentTask, function_tool
+from trio_agent import Agent, AgentTask, ToolError, function_tool
 from trio_agent.testing import simulate
+from trio_agent.trace import read_trace, replay
 
 
 class AnyAnswer(AgentTask):
@@ -79,3 +80,56 @@ async def test_an_empty_reply_is_explained_though_other_speech_came_first(autoju
     result = await simulate(script, Announces())
     assert result.lines == ["assistant: Calls are recorded.", "user: Hello."]
     assert [each.reason for each in result.find("reply_skipped")] == ["empty_reply"]
+
+
+async def test_a_tool_that_fails_after_a_long_task_did_not_time_out(autojump_clock, tmp_path):
+    class Asks(Agent):
+        @function_tool
+        async def ask(self) -> str:
+            raise ToolError(await AnyAnswer())
+
+    script = {
+        "user": [{"start": 1, "end": 2, "text": "Hello."}, {"start": 9, "end": 10, "text": "No."}],
+        "reply": [{"on": "Hello.", "calls": [{"name": "ask"}]}, {"text": "A pity."}],
+    }
+    await simulate(script, Asks(), options={"timeouts.tool": 2}, record=tmp_path)
+    trace = read_trace(tmp_path)
+    assert [each["outcome"] for each in trace.of_type("tool_finished")] == ["failed"]
+    assert (await trio.to_thread.run_sync(replay, trace)).same
+
+
+async def test_a_follow_up_replays_though_its_result_was_edited_away(autojump_clock, tmp_path):
+    class Forgets(Agent):
+        @function_tool
+        async def look_up(self) -> str:
+            self.session.start_soon(self.forget)
+            return "found"
+
+        async def forget(self):
+            await trio.sleep(0.5)
+            self.update_chat_ctx([item for item in self.chat_ctx if item.type == "message"])
+
+    first = {"times": 1, "text": "Let me look that up.", "calls": [{"name": "look_up"}]}
+    script = {
+        "user": [{"start": 1, "end": 2, "text": "Hello."}],
+        "reply": [first, {"text": "Done."}],
+    }
+    result = await simulate(script, Forgets(), record=tmp_path)
+    assert result.lines.count("assistant: Done.") == 1
+    assert (await trio.to_thread.run_sync(replay, read_trace(tmp_path))).same
+
+
+async def test_a_greeting_does_not_resume_when_a_turn_ends_in_the_next_sound(autojump_clock):
+    class Greets(Agent):
+        async def on_enter(self):
+            await trio.sleep(3.2)
+            self.session.say("Hello and welcome to the shop.")
+
+    user = [
+        {"start": 1, "end": 2, "text": "Hi.", "stt_delay": 1.01, "interim": False},
+        {"start": 2.7, "end": 6, "text": "Well.", "stt_delay": 2.5, "interim": False},
+        {"start": 6.5, "end": 10, "text": "I need help.", "stt_delay": 1},
+    ]
+    result = await simulate({"user": user}, Greets(), options={"turn_detection": "stt"})
+    assert result.times("playback_paused") == [7.0]
+    assert not [time for time in result.times("playback_resumed") if time < 10]

@@ -77,7 +77,7 @@ class PreemptiveReply:
             speech.answer(turn)
             request, began = self._scheduler.request(speech), speech.generation
             if began.spec is speech.agent.spec and _asks_the_same(began.request, request):
-                self._scheduler.mark_seen(speech, request)
+                self._scheduler.mark_seen(speech, request.items)
                 return speech
         self.discard(speech, Reason.TURN_CHANGED)
         return None

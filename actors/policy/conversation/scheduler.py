@@ -130,10 +130,10 @@ class SpeechScheduler:
             speech.generation.begin_synthesis()
             self._shared.send(StartSynthesis(speech.id))
 
-    def mark_seen(self, speech: Speech, request: LLMRequest) -> None:
+    def mark_seen(self, speech: Speech, items: Sequence[ChatItem]) -> None:
         """This reply knows these results and all progress, so no other need speak of them."""
         if speech.agent.unseen_results:
-            outputs = (item for item in request.items if isinstance(item, FunctionCallOutput))
+            outputs = (item for item in items if isinstance(item, FunctionCallOutput))
             speech.agent.forget_results(o.call_id for o in outputs if not is_running(o))
         self._steps.take_unseen_progress()
 
@@ -146,8 +146,9 @@ class SpeechScheduler:
             elif speech.generation is None and may_reply and not (greeting and speech.turn):
                 if speech.agent not in self._agents.active:
                     speech.give_to(self._agents.top)
-                self.start(speech, request := self.request(speech))
-                self.mark_seen(speech, request)
+                self.start(speech, self.request(speech))
+                # A result that was edited out of this request would be missing from the next too.
+                self.mark_seen(speech, self._history.items)
             self.synthesise(speech)
             may_reply &= not speech.is_reply
             greeting |= speech.is_greeting

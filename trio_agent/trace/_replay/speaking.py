@@ -1,5 +1,6 @@
 """Stands in for each speech's LLM and TTS."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -38,6 +39,9 @@ class SpeechReplayer:
         self._context = context
         self.ran_out: set[str] = set()
         """Speeches that played on beyond their recorded audio."""
+        edits = (r["t"] for r in context.recorded.trace.records if r.get("revision"))
+        self._edited_at = min(edits, default=math.inf)
+        """An edit of the context is not in the trace, so from here on prompts may differ."""
         self._by_prompt: dict[tuple[str, str], list[RecordedSpeech]] = defaultdict(list)
         for speech in context.recorded.speeches.values():
             self._by_prompt[self._key(speech.start["kind"], speech.start["prompt"])].append(speech)
@@ -55,7 +59,7 @@ class SpeechReplayer:
         if same is not None and abs(same.t - now) <= slack:
             # A speech-to-speech model may be asked just before its transcript comes, or just after.
             lacks_words = not (prompt and same.start["prompt"])
-            if same in within(alike, same.t, 0.0) or lacks_words:
+            if same in within(alike, same.t, 0.0) or lacks_words or same.t >= self._edited_at:
                 return same
         near = within(alike, now, SAME_EXCHANGE)
         # Early replies that were discarded have the same prompt, but no audio.
