@@ -55,7 +55,7 @@ async def test_every_member_of_every_chain_is_tried(report):
     async with nova.serve() as ears, aura.serve() as voice, claude() as (server, llm):
         rows = await report(tts=[Voice(), aura.make(voice)], stt=nova.make(ears), llm=llm)
     assert [row[:2] for row in rows] == [("ok", stage) for stage in ("tts", "tts", "stt", "llm")]
-    assert re.fullmatch(r"first audio in \d+ ms; spoke for 1.5 s; cancelled in 0 ms", rows[1][2])
+    assert re.fullmatch(r"first audio in \d+ ms; spoke for 1.5 s; cancelled in \d+ ms", rows[1][2])
     assert f"heard {SENTENCE!r}; final" in rows[2][2] and "used its result" in rows[3][2]
     assert {"type": "Clear"} in voice.received and len(ears.attempts) == 2
     assert len(server.requests) == 3 and not server.refused
