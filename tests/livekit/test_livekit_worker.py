@@ -223,7 +223,8 @@ async def test_fifty_calls_leave_no_thread_or_socket_and_little_memory_behind(st
             while (now := resources(process.pid))[0] > threads or now[1] > files:  # noqa: ASYNC110
                 await trio.sleep(0.1)
         assert now[0] <= threads and now[1] <= files
-        assert now[2] < megabytes + 20
+        # The allocator may keep what five calls at once took, which is 4 MB each.
+        assert now[2] < megabytes + 35
         process.send_signal(signal.SIGTERM)
         await eventually(lambda: process.poll() is not None)
         assert process.returncode == 0
