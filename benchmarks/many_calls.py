@@ -13,6 +13,7 @@ as long.
 
 import argparse
 import json
+import logging
 import random
 import shutil
 import subprocess
@@ -161,6 +162,7 @@ def measure(root: Path, count: int) -> int:
 
 
 def main() -> int:
+    logging.getLogger("trio_agent").setLevel(logging.CRITICAL)  # The faults are planted.
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--calls", type=int, default=1000, help="at least 10")
     parser.add_argument("--folder", type=Path)
