@@ -67,7 +67,7 @@ STEPS = (
     ),
     Step(
         "barges in",
-        "Now tell me, what is the capital of France?",
+        "Now tell me what is the capital of France?",
         delay=0.5,
         outcomes=(
             Outcome("the answer is cut", _is(PlaybackFinished, interrupted=True)),
