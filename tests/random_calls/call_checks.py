@@ -229,6 +229,10 @@ def the_caller_never_waits_without_a_reason(call):
     heard_until = max(final_at(call, each) for each in call.script["user"])
     for turn in of_type(call, "conversation_item_added"):
         if getattr(turn.item, "role", None) == "user":
+            # A turn is stored only after a protected speech, which may have begun since it ended.
+            ended = turn.item.metrics.get("stopped_speaking_at", turn.t)
+            if any(ended < each.t < turn.t for each in of_type(call, "playback_started")):
+                continue
             reason = next(event for event in explanations if event.t >= turn.t - INSTANT)
             assert reason.t <= max(turn.t, heard_until) + bound, f"nothing followed {turn}"
             is_unexplained = reason.type == "close" and reason.reason == "end_of_input"
