@@ -58,6 +58,8 @@ def closing_from(call):
 def nothing_crashes(call):
     assert not call.crashes, repr(call.crashes)
     sources = {"llm", "tts", "stt", "vad", "on_user_turn_completed", "tool", "summary"}
+    if any(values_of(call, "context.max_tokens", 0)):
+        sources.add("context")  # The tools and a long turn may not fit, and that is reported.
     for error in of_type(call, "error"):
         assert error.source in sources and "output" not in error.message, error
 
