@@ -56,12 +56,15 @@ def fit(request: LLMRequest, limit: int | None) -> LLMRequest:
     # Trimming in steps leaves the start unchanged for several turns, so that it stays cached.
     step = max(1, (limit - fixed) // 4)
     tokens = -(-excess // step) * step
-    fuller, barer = (
-        evolve(request, items=_without_oldest(request.items, tokens, keeps_unanswered=keeps))
-        for keeps in (True, False)
-    )
-    choices = (_with_shorter_texts(fuller, limit), _with_shorter_texts(barer, limit))
-    return next((each for each in choices if count_request(each) <= limit), choices[0])
+
+    def trimmed(*, keeps_unanswered: bool) -> LLMRequest:
+        items = _without_oldest(request.items, tokens, keeps_unanswered=keeps_unanswered)
+        return _with_shorter_texts(evolve(request, items=items), limit)
+
+    if count_request(fuller := trimmed(keeps_unanswered=True)) <= limit:
+        return fuller
+    barer = trimmed(keeps_unanswered=False)
+    return barer if count_request(barer) <= limit else fuller
 
 
 def _with_shorter_texts(request: LLMRequest, limit: int) -> LLMRequest:
