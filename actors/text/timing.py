@@ -31,8 +31,6 @@ def rewritten(text: str, rewrites: Sequence[Rewrite], start: int = 0) -> str:
 
 def _beats(word: str) -> int:
     """A rough length in speech: digits and ideographs take longer than letters."""
-    if word.isascii() and not any(map(str.isdigit, word)):
-        return 1 + len(word)
     return 1 + sum(3 if c.isdigit() or ord(c) > 0x2E80 else 1 for c in word)
 
 
@@ -55,10 +53,9 @@ def time_words(written: Sequence[str], spoken: Sequence[Word], length: float | N
     The two differ where text was changed for pronunciation, and where the TTS has not got that
     far. `length` is that of the whole audio, or None while more may come.
     """
-    right = [bare(word.text) for word in spoken]
-    left = [bare(word) for word in written] if right else written
+    left, right = [bare(word) for word in written], [bare(word.text) for word in spoken]
     changes: Sequence[tuple[str, int, int, int, int]]
-    if not right or left[: len(right)] == right:
+    if left[: len(right)] == right:
         changes = [("equal", 0, len(right), 0, len(right)), ("", len(right), len(left), 0, 0)]
     else:
         changes = SequenceMatcher(None, left, right, autojunk=False).get_opcodes()

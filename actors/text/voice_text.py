@@ -50,8 +50,7 @@ class VoiceText:
         tags = find_tags(text, self._before, only_known=only_known) if self._filters else ()
         for tag in (*tags, None):
             part = text[position : tag.start if tag else None]
-            is_literal = position and is_read_as_written(text[:position])
-            found = [] if is_literal else self._rewrites(part, written)
+            found = [] if is_read_as_written(text[:position]) else self._rewrites(part, written)
             spoken += rewritten(part, found)
             written = self._joined(written, part) if position else part
             shift = len(written) - len(part)
