@@ -30,7 +30,8 @@ def test_the_demo_pauses_resumes_talks_on_cuts_and_answers_again(tmp_path):
         ("assistant", False),
     ]
     assert "sky" in messages[0]["text"]
-    assert "capital of France" in messages[-2]["text"] and messages[-1]["text"]
+    assert "capital of France" in messages[-2]["text"]
+    assert "Paris" in messages[-1]["text"]
     assert any(each["type"] == "agent_false_interruption" and each["resumed"] for each in events)
     assert any(each.get("reason") == "backchannel" for each in events)
     assert soundfile.read(tmp_path / "demo/call.wav")[0].max(axis=0).min() > 0.1
